@@ -1,0 +1,1 @@
+"""Evolve small, accurate ESPnet speech recognisers."""

@@ -1,0 +1,1 @@
+"""All that touches ESPnet and torch. Only workers and decoding commands import it."""

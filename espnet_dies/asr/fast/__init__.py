@@ -1,0 +1,1 @@
+"""CPU replacements for stock modules, with the same parameters and results."""

@@ -1,0 +1,1 @@
+"""Data directories, audio, the feature cache and error counts."""

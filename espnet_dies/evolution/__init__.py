@@ -1,0 +1,1 @@
+"""Black-box optimisation: genes, strategies, ranking. No torch, no ESPnet."""

@@ -1,0 +1,1 @@
+"""The generation loop, its run directory and its workers."""
