@@ -1,0 +1,2 @@
+beam_size: 20
+ctc_weight: 0.5

@@ -1,0 +1,3 @@
+from espnet_dies.cli.main import main
+
+main()

@@ -1,0 +1,108 @@
+"""Minibatches from the feature cache, sized by ESPnet's samplers."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from espnet2.samplers.build_batch_sampler import build_batch_sampler
+from torch.nn.utils.rnn import pad_sequence
+
+from espnet_dies.asr.augment import augment
+from espnet_dies.asr.features import Examples, Frontend
+from espnet_dies.corpus.feature_cache import Matrix
+from espnet_dies.files import Tree
+from espnet_dies.settings import Augment
+
+FOLD_LENGTHS = (80000, 150)  # asr.sh's, in samples and tokens.
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Longest first, as stock's RNN encoders need. `numbers` index the data set."""
+
+    numbers: list[int]
+    speech: torch.Tensor
+    speech_lengths: torch.Tensor
+    text: torch.Tensor
+    text_lengths: torch.Tensor
+
+    def to(self, device: str) -> tuple[torch.Tensor, ...]:
+        tensors = (self.speech, self.speech_lengths, self.text, self.text_lengths)
+        return tuple(tensor.to(device, non_blocking=True) for tensor in tensors)
+
+
+def pad(matrices: Sequence[Matrix]) -> tuple[torch.Tensor, torch.Tensor]:
+    padded = pad_sequence([torch.from_numpy(matrix) for matrix in matrices], batch_first=True)
+    return padded, torch.tensor([len(matrix) for matrix in matrices])
+
+
+def make_batch(
+    examples: Examples,
+    numbers: Sequence[int],
+    settings: Augment | None = None,
+    rng: np.random.Generator | None = None,
+) -> Batch:
+    items = [(n, examples.features[n], examples.tokens[n]) for n in numbers]
+    if settings and rng:
+        items = [(n, augment(x, settings, rng), text) for n, x, text in items]
+        if settings.join and rng.random() < settings.join:
+            items = [items[i] for i in rng.permutation(len(items))]
+            items = [
+                (n, np.concatenate([x - x.mean(0), y - y.mean(0)]), a + examples.space + b)
+                for (n, x, a), (_, y, b) in zip(items[::2], items[1::2], strict=False)
+            ] + items[len(items) // 2 * 2 :]
+    items.sort(key=lambda item: -len(item[1]))
+    texts = [torch.tensor(text, dtype=torch.long) for _, _, text in items]
+    return Batch(
+        [n for n, _, _ in items],
+        *pad([x for _, x, _ in items]),
+        pad_sequence(texts, batch_first=True, padding_value=-1),
+        torch.tensor([len(text) for text in texts]),
+    )
+
+
+def stock_batches(examples: Examples, config: Tree) -> list[list[int]]:
+    """The batches that `asr_train` would form from raw audio."""
+    rate = Frontend(config).rate
+    shapes = (
+        [round(u.seconds * rate) for u in examples.data.utterances],
+        [f"{max(len(text), 1)},{len(config['token_list'])}" for text in examples.tokens],
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = [Path(scratch, name) for name in ("speech", "text")]
+        for path, rows in zip(paths, shapes, strict=True):
+            path.write_text("".join(f"{n} {shape}\n" for n, shape in enumerate(rows)))
+        sampler = build_batch_sampler(
+            type=config["batch_type"],
+            batch_size=config["batch_size"],
+            batch_bins=config["batch_bins"],
+            shape_files=[str(path) for path in paths],
+            fold_lengths=config["fold_length"] or FOLD_LENGTHS,
+            sort_batch="ascending",
+        )
+        return [[int(key) for key in batch] for batch in sampler]
+
+
+def shuffled(
+    batches: list[list[int]], examples: Examples, noise: float, rng: np.random.Generator
+) -> list[list[int]]:
+    """An epoch's order. With `noise` on the log lengths, utterances change batch as well."""
+    if noise:
+        lengths = np.log(examples.features.lengths)
+        order = np.argsort(lengths + noise * rng.standard_normal(len(lengths)))
+        ends = np.cumsum([len(batch) for batch in batches])[:-1]
+        batches = [part.tolist() for part in np.split(order, ends)]
+    return [batches[i] for i in rng.permutation(len(batches))]
+
+
+def by_length(lengths: Sequence[int], frames: int) -> list[list[int]]:
+    """Batches for inference: longest first, each of up to `frames` frames with its padding."""
+    batches: list[list[int]] = []
+    for n in sorted(range(len(lengths)), key=lambda n: -lengths[n]):
+        if not batches or (len(batches[-1]) + 1) * lengths[batches[-1][0]] > frames:
+            batches.append([])
+        batches[-1].append(n)
+    return batches

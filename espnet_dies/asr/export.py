@@ -1,0 +1,61 @@
+"""A model folder that stock ESPnet loads from anywhere."""
+
+from pathlib import Path
+
+import torch
+from espnet2.asr.encoder.rnn_encoder import RNNEncoder
+from espnet2.asr.preencoder.linear import LinearProjection
+
+from espnet_dies.asr.decoding import fit_decoding
+from espnet_dies.asr.model import (
+    Model,
+    copy_side_files,
+    count_parameters,
+    load_stock,
+    read_config,
+    save,
+)
+from espnet_dies.files import Tree, read_yaml, write_json, write_yaml
+from espnet_dies.search.job import CARD, CONFIG, DECODING, WEIGHTS
+from espnet_dies.settings import Decoding
+from espnet_dies.trees import with_values
+
+
+@torch.no_grad()
+def _fold_statistics(model: Model, config: Tree) -> Tree:
+    """Stock looks for a statistics file in the working directory, so the first layer takes them."""
+    norm, model.normalize = model.normalize, None
+    scale = 1 / norm.std if norm.norm_vars else torch.ones_like(norm.std)
+    shift = -norm.mean * scale * norm.norm_means
+    config = config | {"normalize": None, "normalize_conf": {}}
+    if model.preencoder is None and isinstance(model.encoder, RNNEncoder):
+        first = next(
+            module for module in model.encoder.modules() if isinstance(module, torch.nn.RNNBase)
+        )
+        layers = [(w[0], w[2]) for w in first.all_weights[: 1 + first.bidirectional]]
+    else:
+        if model.preencoder is None:
+            width = len(scale)
+            config |= {"preencoder": "linear", "preencoder_conf": {"output_size": width}}
+            model.preencoder = LinearProjection(width, width)
+            model.preencoder.linear_out.weight.copy_(torch.eye(width))
+            model.preencoder.linear_out.bias.zero_()
+        layers = [(model.preencoder.linear_out.weight, model.preencoder.linear_out.bias)]
+    for weight, bias in layers:
+        bias += weight.double() @ shift.double()
+        weight *= scale
+    return config
+
+
+def export_model(folder: Path, out: Path, decoding: Decoding, card: Tree) -> None:
+    config, model = read_yaml(folder / CONFIG), load_stock(read_config(folder), folder / WEIGHTS)
+    if config["normalize"] == "global_mvn" and config["preencoder"] in (None, "linear"):
+        config = _fold_statistics(model, config)
+    if config["encoder"] in ("rnn", "vgg_rnn"):  # Stock keeps this dropout on when it decodes.
+        config = with_values(config, {"encoder_conf.dropout": 0.0})
+    write_json(out / CARD, card | {"params": count_parameters(model)})
+    (out / WEIGHTS).unlink(missing_ok=True)  # Never an old model under a new config.
+    copy_side_files(config, folder, out)
+    write_yaml(out / CONFIG, config)
+    write_yaml(out / DECODING, fit_decoding(decoding, model).model_dump())
+    save(out / WEIGHTS, model.state_dict())

@@ -1,0 +1,84 @@
+"""A config's front end, run once over a data set."""
+
+import hashlib
+import io
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import humanfriendly
+import numpy as np
+import torch
+from filelock import FileLock
+
+from espnet_dies.asr.model import ASRTask
+from espnet_dies.asr.tokens import Tokens
+from espnet_dies.corpus.audio import Samples, read_audio
+from espnet_dies.corpus.data_dir import DataSet
+from espnet_dies.corpus.feature_cache import FeatureCache, Matrix
+from espnet_dies.files import Tree, write
+
+# Shorter audio is padded with silence: convolutional encoders need some 15 frames.
+SHORTEST_SECONDS = 0.2
+
+
+def frontend_key(config: Tree) -> str:
+    settings = [config["frontend"], config["frontend_conf"], config.get("speech_volume_normalize")]
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class Frontend:
+    def __init__(self, config: Tree) -> None:
+        self.rate: int = humanfriendly.parse_size(str(config["frontend_conf"].get("fs", 16000)))
+        (choices,) = (c for c in ASRTask.class_choices_list if c.name == "frontend")
+        self._module = choices.get_class(config["frontend"])(**config["frontend_conf"]).eval()
+        self._peak = config.get("speech_volume_normalize")
+
+    @torch.no_grad()
+    def __call__(self, samples: Samples) -> Matrix:
+        samples = np.pad(samples, (0, max(0, int(SHORTEST_SECONDS * self.rate) - len(samples))))
+        if self._peak and samples.any():
+            samples = samples * self._peak / np.abs(samples).max()
+        features, _ = self._module(torch.from_numpy(samples)[None], torch.tensor([len(samples)]))
+        matrix: Matrix = features[0].numpy()
+        return matrix
+
+
+def cached_features(data: DataSet, config: Tree, cache: Path) -> FeatureCache:
+    """Keyed by the samples, the text and the front end's settings."""
+    stem = cache / f"features-{data.fingerprint}-{frontend_key(config)}"
+    cache.mkdir(parents=True, exist_ok=True)
+    with FileLock(stem.with_suffix(".lock")):
+        if not FeatureCache.exists(stem):
+            frontend = Frontend(config)
+            audio = (read_audio(u.source, frontend.rate) for u in data.utterances)
+            FeatureCache.write([stem], ([frontend(samples)] for samples in audio))
+    return FeatureCache(stem)
+
+
+def write_statistics(features: FeatureCache, path: Path) -> None:
+    """In the form that `GlobalMVN` reads."""
+    sums = np.zeros((2, features.width))
+    for number in range(len(features)):
+        rows = features[number].astype(np.float64)
+        sums += rows.sum(0), np.square(rows).sum(0)
+    buffer = io.BytesIO()
+    np.savez(buffer, count=features.lengths.sum(), sum=sums[0], sum_square=sums[1])
+    write(path, buffer.getvalue())
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A data set as one model takes it."""
+
+    data: DataSet
+    features: FeatureCache
+    tokens: list[list[int]]
+    space: list[int]  # What goes between the tokens of two transcripts that are joined.
+
+    @classmethod
+    def of(cls, data: DataSet, config: Tree, cache: Path) -> "Examples":
+        tokens = Tokens(config)
+        ids = [tokens.encode(u.text) for u in data.utterances]
+        space = tokens.encode(" ") if config["token_type"] == "char" else []
+        return cls(data, cached_features(data, config, cache), ids, space)

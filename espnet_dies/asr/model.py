@@ -1,0 +1,148 @@
+"""Building, saving and loading stock ESPnet models."""
+
+import argparse
+import io
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from espnet2.asr.ctc import CTC
+from espnet2.legacy.nets.pytorch_backend.rnn.encoders import RNNP
+
+from espnet_dies.asr.fast.decoder import FastRNNDecoder
+from espnet_dies.asr.fast.encoder import FastRNNEncoder
+from espnet_dies.errors import UserError, examples
+from espnet_dies.files import Tree, read_yaml, write
+from espnet_dies.search.job import CONFIG, WEIGHTS
+from espnet_dies.trees import flatten, with_values
+
+with redirect_stdout(io.StringIO()):  # It prints a note about Flash Attention.
+    from espnet2.tasks.asr import ASRTask as ASRTask
+
+type Model = Any  # An `ESPnetASRModel`; ESPnet ships no types.
+type Weights = dict[str, torch.Tensor]
+
+# Config keys that name a file. Ours are relative to the config's folder, so that it can move.
+STATS = "normalize_conf.stats_file"
+SIDE_FILES = {STATS: "feats_stats.npz", "bpemodel": "bpe.model", "non_linguistic_symbols": "nlsyms"}
+
+# ESPnet logs through the root logger, which would otherwise install a handler of its own.
+logging.getLogger().addHandler(logging.NullHandler())
+
+
+def side_files(config: Tree) -> dict[str, str]:
+    flat = flatten(config)
+    return {key: flat[key] for key in SIDE_FILES if flat.get(key)}
+
+
+def resolve(config: Tree, folder: Path) -> Tree:
+    return with_values(config, {k: str(folder / name) for k, name in side_files(config).items()})
+
+
+def copy_side_files(config: Tree, source: Path, target: Path) -> None:
+    for name in side_files(config).values():
+        write(target / name, (source / name).read_bytes())
+
+
+def build_stock(config: Tree) -> Model:
+    return ASRTask.build_model(argparse.Namespace(**deepcopy(config)))
+
+
+def accelerate(model: Model, device: str = "cpu") -> Model:
+    """Make the model take cached features, and swap in the fast modules that fit."""
+    if model.frontend is not None:
+        model.frontend.forward = lambda features, lengths: (features, lengths)
+    for module, fast in ((model.encoder, FastRNNEncoder), (model.decoder, FastRNNDecoder)):
+        if device == "cpu" and fast.replaces(module):
+            module.__class__ = fast
+    if model.ctc is not None:
+        # Under autocast stock would take the log softmax in half precision.
+        model.ctc.ctc_lo.register_forward_hook(lambda _, __, logits: logits.float())
+    model.error_calculator = None
+    return model.to(device)
+
+
+def count_parameters(model: Model) -> int:
+    return sum(weight.numel() for weight in model.parameters())
+
+
+def size_of(config: Tree) -> int:
+    """Counts parameters without allocating them; 0 for a config that ESPnet cannot build."""
+    try:
+        with torch.device("meta"):
+            return count_parameters(build_stock(config | {"normalize": None, "init": None}))
+    except Exception:  # Its evaluation meets the same error, and records it.
+        return 0
+
+
+def lecun_init(model: Model) -> None:
+    """The 2020 recipe's initialisation, which ESPnet has since dropped."""
+    for name, weight in model.named_parameters():
+        if weight.dim() > 1:
+            is_embedding = name == "decoder.embed.weight"
+            weight.data.normal_(0, 1 if is_embedding else 1 / math.sqrt(weight[0].numel()))
+        elif "bias" in name:
+            weight.data.zero_()
+            if name.startswith("decoder.") and name.endswith("bias_ih"):
+                weight.data[len(weight) // 4 : len(weight) // 2] = 1  # The forget gate.
+
+
+@contextmanager
+def evaluating(model: torch.nn.Module) -> Iterator[None]:
+    """Evaluation mode, including the two dropouts that stock leaves on."""
+    rates = [
+        (module, name, getattr(module, name))
+        for module in model.modules()
+        for kind, name in ((RNNP, "dropout"), (CTC, "dropout_rate"))
+        if isinstance(module, kind)
+    ]
+    was_training = model.training
+    for module, name, _ in rates:
+        setattr(module, name, 0.0)
+    try:
+        with torch.no_grad():
+            model.eval()
+            yield
+    finally:
+        model.train(was_training)
+        for module, name, rate in rates:
+            setattr(module, name, rate)
+
+
+def save(path: Path, state: object) -> None:
+    # Through memory, since torch would report a full disk as a RuntimeError.
+    buffer = io.BytesIO()
+    torch.save(state, buffer)
+    write(path, buffer.getvalue())
+
+
+def load(path: Path) -> Any:
+    return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def load_stock(config: Tree, weights: Path) -> Model:
+    """Unlike ESPnet's loader, this insists that every weight is matched."""
+    try:
+        model = build_stock(config | {"init": None})
+        missing, unused = model.load_state_dict(load(weights), strict=False)
+    except (MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        reason = " ".join(str(error).split())[:300]
+        raise UserError(f"{weights}: does not load with its config ({reason})") from None
+    if missing or unused:
+        raise UserError(f"{weights}: does not match its config ({examples(missing + unused)})")
+    return model.eval()
+
+
+def read_config(folder: Path) -> Tree:
+    return resolve(read_yaml(folder / CONFIG), folder)
+
+
+def load_model(folder: Path, device: str = "cpu") -> Model:
+    return accelerate(load_stock(read_config(folder), folder / WEIGHTS), device)

@@ -1,0 +1,92 @@
+"""A frozen ancestor that gives a lesson for each of a student's batches."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from espnet2.legacy.nets.pytorch_backend.transformer.add_sos_eos import add_sos_eos
+from filelock import FileLock
+from torch import Tensor
+
+from espnet_dies.asr.batches import Batch, make_batch, pad
+from espnet_dies.asr.features import Examples, frontend_key
+from espnet_dies.asr.model import Model, evaluating, load_model, read_config
+from espnet_dies.asr.precision import Precision
+from espnet_dies.asr.teaching import Lesson, encoder_output
+from espnet_dies.corpus.feature_cache import FeatureCache, Matrix
+from espnet_dies.files import Tree
+from espnet_dies.search.job import WEIGHTS, Job
+
+CACHE_BATCH = 32
+
+
+def outputs(model: Model, *batch: Tensor, heads: bool = True) -> Lesson:
+    speech, speech_lengths, text, text_lengths = batch
+    with evaluating(model):
+        # Normalisation works in place, and the student has yet to see this batch.
+        encoded, frames = encoder_output(model.encode(speech.clone(), speech_lengths))
+        lesson = Lesson(encoded, frames)
+        if heads and model.decoder is not None:
+            history, _ = add_sos_eos(text, model.sos, model.eos, model.ignore_id)
+            logits, _ = model.decoder(encoded, frames, history, text_lengths + 1)
+            lesson = replace(lesson, decoder=logits.float())
+    return lesson
+
+
+class Teacher:
+    """Listens to the student's own input if asked to and able; otherwise its outputs are cached.
+
+    With other tokens than the student's, it gives the encoder hint alone.
+    """
+
+    def __init__(self, folder: Path, student: Tree, job: Job, precision: Precision) -> None:
+        config = read_config(folder)
+        self._model = load_model(folder, job.device).requires_grad_(False)
+        self._device, self._precision = job.device, precision
+        settings = job.learning.teaching
+        same_tokens = all(config[key] == student[key] for key in ("token_list", "token_type"))
+        self._heads = same_tokens and settings.lam < 1
+        self._ctc = self._heads and settings.ctc > 0 and self._model.ctc is not None
+        self.hint_size: int = (self._model.postencoder or self._model.encoder).output_size()
+        self._caches: list[FeatureCache] = []
+        if settings.input == "clean" or frontend_key(config) != frontend_key(student):
+            self._cache(folder, Examples.of(job.train, config, job.cache), job.cache)
+
+    def _cache(self, folder: Path, examples: Examples, cache: Path) -> None:
+        with (folder / WEIGHTS).open("rb") as weights:
+            digest = hashlib.file_digest(weights, "sha256").hexdigest()[:16]
+        stem = cache / f"lessons-{folder.name}-{digest}-{examples.data.fingerprint}"
+        stems = [stem.with_name(f"{stem.name}-{part}") for part in ("encoder", "decoder")]
+        with FileLock(stem.with_suffix(".lock")):
+            if not all(map(FeatureCache.exists, stems)):
+                FeatureCache.write(stems, self._all_outputs(examples))
+        self._caches = [FeatureCache(stem) for stem in stems]
+
+    def _all_outputs(self, examples: Examples) -> Iterator[tuple[Matrix, Matrix]]:
+        count = len(examples.features)
+        for start in range(0, count, CACHE_BATCH):
+            batch = make_batch(examples, range(start, min(start + CACHE_BATCH, count)))
+            with self._precision.autocast():
+                lesson = outputs(self._model, *batch.to(self._device))
+            for row in np.argsort(batch.numbers):
+                tokens = batch.text_lengths[row] + 1
+                logits = torch.zeros(0, 1) if lesson.decoder is None else lesson.decoder[row]
+                encoded = lesson.encoded[row, : lesson.frames[row]]
+                yield encoded.cpu().numpy(), logits[:tokens].cpu().numpy()
+
+    def __call__(self, batch: Batch) -> Lesson:
+        if self._caches:
+            encoded, frames = self._read(self._caches[0], batch)
+            lesson = Lesson(encoded, frames)
+            if self._heads and self._model.decoder is not None:
+                lesson = replace(lesson, decoder=self._read(self._caches[1], batch)[0])
+        else:
+            lesson = outputs(self._model, *batch.to(self._device), heads=self._heads)
+        return replace(lesson, ctc=self._model.ctc.ctc_lo(lesson.encoded)) if self._ctc else lesson
+
+    def _read(self, cache: FeatureCache, batch: Batch) -> tuple[Tensor, Tensor]:
+        rows, lengths = pad([cache[number] for number in batch.numbers])
+        return rows.to(self._device), lengths.to(self._device)

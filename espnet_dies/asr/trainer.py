@@ -1,0 +1,192 @@
+"""One epoch of training or validation, as an ESPnet training config describes it."""
+
+import argparse
+import math
+import random
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import torch
+from espnet2.schedulers.abs_scheduler import (
+    AbsBatchStepScheduler,
+    AbsEpochStepScheduler,
+    AbsValEpochStepScheduler,
+)
+from espnet2.tasks.abs_task import scheduler_classes
+
+from espnet_dies.asr.batches import Batch, by_length, make_batch, shuffled, stock_batches
+from espnet_dies.asr.features import Examples
+from espnet_dies.asr.inherit import inherit
+from espnet_dies.asr.model import (
+    ASRTask,
+    Model,
+    accelerate,
+    build_stock,
+    evaluating,
+    lecun_init,
+    load_model,
+    resolve,
+)
+from espnet_dies.asr.precision import Precision
+from espnet_dies.asr.teacher import Teacher
+from espnet_dies.asr.teaching import TeacherStudent, encoder_output, watching
+from espnet_dies.files import Tree
+from espnet_dies.search.job import Job
+
+type Stats = dict[str, float]
+
+VALID_FRAMES = 16000
+PROJECTION_FRAMES = 16000
+
+
+class DivergedError(Exception):
+    pass
+
+
+def seed_all(seed: int, epoch: int) -> np.random.Generator:
+    """Each epoch's randomness follows from its number, so a resumed run repeats it."""
+    rng = np.random.default_rng([seed, epoch])
+    torch.manual_seed(word := int(rng.integers(2**32)))
+    random.seed(word)
+    np.random.seed(word)
+    return rng
+
+
+def build_optimiser(config: Tree, model: torch.nn.Module) -> torch.optim.Optimizer:
+    if config["optim"].lower() in ("adam", "adamw"):
+        config = config | {"optim_conf": {"fused": True} | config["optim_conf"]}
+    optimiser: torch.optim.Optimizer = ASRTask.build_optimizers(
+        argparse.Namespace(**config), model
+    )[0]
+    return optimiser
+
+
+def fit_schedule(config: Tree, batches: int) -> Tree:
+    """Make a one-cycle schedule span the training and peak at the optimiser's rate."""
+    if config["scheduler"] != "onecyclelr":
+        return config
+    steps = max(config["max_epoch"] * math.ceil(batches / config["accum_grad"]), 1)
+    conf = config["scheduler_conf"] | {"total_steps": steps}
+    conf["max_lr"] = config["optim_conf"].get("lr", conf.get("max_lr", 1e-3))
+    if conf.get("pct_start", 0.3) * steps == 1:  # torch would divide by zero.
+        conf["pct_start"] = 1.5 / steps
+    return config | {"scheduler_conf": conf}
+
+
+def build_scheduler(config: Tree, optimiser: torch.optim.Optimizer) -> Any:
+    if config["scheduler"] is None:
+        return None
+    return scheduler_classes[config["scheduler"].lower()](optimiser, **config["scheduler_conf"])
+
+
+class Trainer:
+    def __init__(self, job: Job) -> None:
+        self.job, config = job, resolve(job.config, job.folder)
+        self.train_set = Examples.of(job.train, config, job.cache)
+        self.valid_set = Examples.of(job.valid, config, job.cache)
+        self.batches = stock_batches(self.train_set, config)
+        self.config = fit_schedule(job.config, len(self.batches))
+        self.precision = Precision.choose(job.learning.training.precision, job.device)
+        settings = job.learning.teaching
+        self.teacher = None
+        if job.teacher and settings.mu:
+            self.teacher = Teacher(job.teacher, config, job, self.precision)
+        parent = load_model(job.parent) if job.parent else None
+
+        rng = seed_all(job.seed, 0)
+        student = build_stock(config)
+        if job.learning.training.lecun_init:
+            lecun_init(student)
+        if parent is not None:
+            inherit(student, parent)
+        hint_size = self.teacher.hint_size if self.teacher and settings.lam else None
+        self.model = TeacherStudent(accelerate(student, job.device), hint_size, settings)
+        self.model.to(job.device)
+        if self.teacher and parent is not None:
+            order = rng.permutation(len(self.train_set.features))
+            frames = self.train_set.features.lengths[order].cumsum()
+            batch = make_batch(self.train_set, order[: 1 + (frames < PROJECTION_FRAMES).sum()])
+            with evaluating(self.model):
+                lesson = self.teacher(batch)
+                self.model.fit_projection(*batch.to(job.device)[:2], lesson)
+        self.optimiser = build_optimiser(self.config, self.model)
+        self.scheduler = build_scheduler(self.config, self.optimiser)
+        self.scaler = self.precision.scaler()
+
+    def parts(self) -> dict[str, Any]:
+        """All that has a state to checkpoint."""
+        names = ("model", "optimiser", "scheduler", "scaler")
+        return {name: part for name in names if (part := getattr(self, name)) is not None}
+
+    def train_epoch(self, epoch: int) -> Stats:
+        learning, rng = self.job.learning, seed_all(self.job.seed, epoch)
+        batches = shuffled(self.batches, self.train_set, learning.training.shuffle, rng)
+        accumulate, totals = self.config["accum_grad"], Counter[str]()
+        self.model.train()
+        for count, numbers in enumerate(batches, 1):
+            batch = make_batch(self.train_set, numbers, learning.augment, rng)
+            with self.precision.autocast(), watching(self.model.student) as seen:
+                lesson = self.teacher(batch) if self.teacher else None
+                loss, stats, _ = self.model(*batch.to(self.job.device), lesson)
+            if not loss.isfinite().all():
+                raise DivergedError(f"the loss became {loss.item()} in epoch {epoch}")
+            self.scaler.scale(loss / accumulate).backward()
+            if count % accumulate == 0 or count == len(batches):
+                self._step()
+            _add(totals, stats, len(numbers))
+            totals["overlong"] += _count_overlong(batch, encoder_output(seen["encoder"])[1])
+        return _means(totals) | {"overlong": totals["overlong"]}
+
+    def _step(self) -> None:
+        self.scaler.unscale_(self.optimiser)
+        norm = torch.nn.utils.clip_grad_norm_(
+            self.model.parameters(), self.config["grad_clip"], self.config["grad_clip_type"]
+        )
+        if norm.isfinite():
+            self.scaler.step(self.optimiser)
+        self.scaler.update()
+        if isinstance(self.scheduler, AbsBatchStepScheduler):
+            self.scheduler.step()
+        self.optimiser.zero_grad()
+
+    def validate(self) -> Stats:
+        """The base loss: a teacher has no say in when training stops."""
+        return validation_stats(self.model.student, self.valid_set, self.precision, self.job.device)
+
+    def end_epoch(self, watched: float, improved: bool) -> None:
+        if isinstance(self.scheduler, AbsValEpochStepScheduler):
+            self.scheduler.step(watched)
+        elif isinstance(self.scheduler, AbsEpochStepScheduler):
+            self.scheduler.step()
+        if not improved and (decay := self.job.learning.training.eps_decay) < 1:
+            for group in self.optimiser.param_groups:
+                group["eps"] *= decay
+
+
+def validation_stats(model: Model, examples: Examples, precision: Precision, device: str) -> Stats:
+    totals = Counter[str]()
+    with evaluating(model), precision.autocast():
+        for numbers in by_length(examples.features.lengths.tolist(), VALID_FRAMES):
+            _add(totals, model(*make_batch(examples, numbers).to(device))[1], len(numbers))
+    stats = _means(totals)
+    if not math.isfinite(stats["loss"]):
+        raise DivergedError(f"the dev loss became {stats['loss']}")
+    return stats
+
+
+def _add(totals: Any, stats: dict[str, torch.Tensor | None], utterances: int) -> None:
+    totals["utterances"] += utterances
+    for name, value in stats.items():
+        if value is not None:
+            totals[name] += value.detach() * utterances
+
+
+def _means(totals: Any) -> Stats:
+    return {k: float(v) / totals["utterances"] for k, v in totals.items() if k != "utterances"}
+
+
+def _count_overlong(batch: Batch, frames: torch.Tensor) -> int:
+    """CTC needs a frame for each token, and one more between two equal tokens."""
+    repeats = ((batch.text[:, 1:] == batch.text[:, :-1]) & (batch.text[:, 1:] >= 0)).sum(1)
+    return int((batch.text_lengths + repeats > frames.cpu()).sum())

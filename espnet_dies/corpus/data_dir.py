@@ -1,0 +1,166 @@
+"""Kaldi-style data directories: `wav.scp`, `text`, and optionally `segments` and `utt2spk`."""
+
+import hashlib
+import math
+import unicodedata
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from espnet_dies.corpus.audio import Source, read_audio
+from espnet_dies.errors import UserError, examples, refuse
+from espnet_dies.files import read_text, write
+
+CHECK_RATE = 16000
+
+
+@dataclass(frozen=True)
+class Utterance:
+    id: str
+    source: Source
+    text: str
+    speaker: str | None
+    seconds: float
+    digest: str  # Of the samples, so it does not depend on where or how they are stored.
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """A data directory whose every file has been read and found sound."""
+
+    folder: Path
+    utterances: tuple[Utterance, ...]
+
+    @property
+    def fingerprint(self) -> str:
+        rows = "\n".join(f"{u.id} {u.digest} {u.text}" for u in self.utterances)
+        return hashlib.sha256(rows.encode()).hexdigest()[:16]
+
+    @property
+    def speakers(self) -> set[str]:
+        return {u.speaker for u in self.utterances if u.speaker}
+
+    @property
+    def texts(self) -> dict[str, str]:
+        return {u.id: u.text for u in self.utterances}
+
+    def __str__(self) -> str:
+        minutes = sum(u.seconds for u in self.utterances) / 60
+        speakers = f", {len(self.speakers)} speakers" if self.speakers else ""
+        return f"{self.folder}: {len(self.utterances)} utterances, {minutes:.1f} minutes{speakers}"
+
+
+def write_table(path: Path, rows: Mapping[str, str]) -> None:
+    write(path, "".join(f"{key} {rows[key]}\n" for key in sorted(rows)))
+
+
+def read_table(path: Path, problems: list[str], needs: str | None = None) -> dict[str, str]:
+    """Lines of `id value`. `needs` names the value, unless it may be empty."""
+    rows: dict[str, str] = {}
+    try:
+        lines = read_text(path).split("\n")
+    except UserError as error:
+        problems += error.problems
+        return rows
+    for number, line in enumerate(lines, 1):
+        # Joining files with `cat` leaves their byte-order marks at the starts of lines.
+        if fields := line.lstrip("\ufeff").strip().split(maxsplit=1):
+            key, value = unicodedata.normalize("NFC", fields[0]), "".join(fields[1:])
+            if key in rows:
+                problems.append(f"{path}:{number}: '{key}' is listed twice; keep one line")
+            elif needs and not value:
+                problems.append(f"{path}:{number}: '{key}' has no {needs}; add it after a space")
+            rows[key] = value
+    if not rows:
+        problems.append(f"{path}: is empty; list one utterance a line")
+    return rows
+
+
+def _source(entry: str) -> Source:
+    if entry.endswith("|"):
+        return Source(entry[:-1].strip(), is_command=True)
+    if len(entry) > 1 and entry[0] == entry[-1] and entry[0] in "'\"":
+        entry = entry[1:-1]
+    return Source(str(Path(entry).expanduser().absolute()))
+
+
+def _segments(path: Path, recordings: dict[str, Source], problems: list[str]) -> dict[str, Source]:
+    sources = {}
+    for key, value in read_table(path, problems).items():
+        try:
+            recording, *times = value.split()
+            start, end = map(float, times)
+            if not (0 <= start < end < math.inf or (0 <= start < math.inf and end == -1)):
+                raise ValueError
+            sources[key] = replace(recordings[recording], start=start, end=None if end < 0 else end)
+        except ValueError:
+            problems.append(f"{path}: {key}: '{value}' is not 'recording start end' in seconds")
+        except KeyError as error:
+            problems.append(f"{path}: {key}: recording {error} is not in wav.scp; add it")
+    return sources
+
+
+def _mismatches(tables: Mapping[Path, Mapping[str, object]]) -> list[str]:
+    (listing, listed), *others = tables.items()
+    problems = []
+    for path, rows in others:
+        for has, lacks, missing in (
+            (listing, path, listed.keys() - rows.keys()),
+            (path, listing, rows.keys() - listed.keys()),
+        ):
+            if missing and rows and listed:
+                problems.append(
+                    f"{lacks}: lacks {len(missing)} of the ids in {has.name} "
+                    f"({examples(sorted(missing))}); add them, or remove them there"
+                )
+    return problems
+
+
+def read_listing(
+    folder: Path, problems: list[str]
+) -> tuple[Path, dict[str, Source], dict[str, str], dict[str, str]]:
+    """The file that lists the utterances, and their sources, texts and speakers."""
+    listing = folder / "wav.scp"
+    if not folder.is_dir():
+        problems.append(f"{folder}: no such folder; give a data directory with wav.scp and text")
+        return listing, {}, {}, {}
+    sources = {k: _source(v) for k, v in read_table(listing, problems, "audio file").items()}
+    if (folder / "segments").exists():
+        listing = folder / "segments"
+        sources = _segments(listing, sources, problems)
+    texts, speakers = read_table(folder / "text", problems), {}
+    if (folder / "utt2spk").exists():
+        speakers = read_table(folder / "utt2spk", problems, "speaker")
+    if texts and not any(texts.values()):
+        problems.append(f"{folder / 'text'}: has ids but no words; write 'id transcript'")
+    problems += _mismatches(
+        {listing: sources, folder / "text": texts, folder / "utt2spk": speakers}
+    )
+    return listing, sources, texts, speakers
+
+
+def read_data_dir(folder: Path) -> DataSet:
+    """Reads all the audio too, and reports every problem at once."""
+    problems: list[str] = []
+    listing, sources, texts, speakers = read_listing(folder, problems)
+
+    def listen(key: str) -> Utterance | str:
+        try:
+            samples = read_audio(sources[key], CHECK_RATE)
+        except UserError as error:
+            return f"{listing}: {key}: {error}"
+        text = " ".join(unicodedata.normalize("NFC", texts.get(key, "")).split())
+        digest, seconds = hashlib.sha256(samples.data).hexdigest(), len(samples) / CHECK_RATE
+        return Utterance(key, sources[key], text, speakers.get(key), seconds, digest)
+
+    with ThreadPoolExecutor(4) as threads:
+        heard = list(threads.map(listen, sorted(sources)))
+    refuse(problems + [item for item in heard if isinstance(item, str)])
+    return DataSet(folder, tuple(item for item in heard if isinstance(item, Utterance)))
+
+
+def shared_utterances(first: DataSet, second: DataSet) -> list[str]:
+    """The ids in `second` whose audio is also in `first`, under whatever name."""
+    digests = {u.digest for u in first.utterances}
+    return [u.id for u in second.utterances if u.digest in digests]

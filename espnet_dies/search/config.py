@@ -1,0 +1,108 @@
+"""What a search config may say."""
+
+import math
+import re
+from typing import Annotated, Any, Literal
+
+import humanfriendly
+from pydantic import BeforeValidator, Field, field_validator
+
+from espnet_dies.evolution.genes import Gene
+from espnet_dies.settings import Learning, Settings
+
+MAX_GENES = 1000
+MAX_PARAMS = 1_000_000_000
+
+# The values that each mode fixes (Section VI). Their genes leave the chromosome.
+MODES: dict[str, dict[str, float]] = {
+    "cma": {"teaching.mu": 0, "teaching.lam": 0, "teaching.temperature": 1},
+    "enc": {"teaching.lam": 1, "teaching.temperature": 1},
+    "dec": {"teaching.lam": 0, "teaching.temperature": 1},
+    "enc+dec": {},
+}
+
+
+def parse_count(value: Any) -> Any:
+    if isinstance(value, str) and (match := re.fullmatch(r"(\d+\.?\d*) ?([kKmM])", value)):
+        return round(float(match[1]) * (1e3 if match[2] in "kK" else 1e6))
+    return value
+
+
+def _parse_seconds(value: Any) -> float:
+    try:
+        if isinstance(value, str) and value[-1:].isalpha():
+            return float(humanfriendly.parse_timespan(value))
+    except humanfriendly.InvalidTimespan:
+        pass
+    raise ValueError(f"{value!r} is no time with a unit; write it as 90s, 30m or 2h")
+
+
+Size = Annotated[int, BeforeValidator(parse_count), Field(ge=1, le=MAX_PARAMS)]
+Seconds = Annotated[float, BeforeValidator(_parse_seconds), Field(gt=0)]
+
+
+class Objective(Settings):
+    selection: Literal["weighted", "pareto"] = "weighted"
+    cost: Literal["params", "decode_time"] = "params"
+    gamma1: float = Field(default=1, ge=0)
+    gamma2: float = Field(default=1, ge=0)
+    loss_weight: float = Field(default=0, ge=0)
+
+
+class Inherit(Settings):
+    weights: bool = False
+    epochs: int | None = Field(default=None, ge=1)
+
+
+class EarlyStop(Settings):
+    after: float = Field(default=0, ge=0, lt=1)
+    margin: float = Field(default=1.1, gt=0)
+
+
+class Finish(Settings):
+    epochs: int = Field(default=0, ge=0)
+    sizes: list[Size] = []
+    average: int = Field(default=10, ge=1)
+    values: dict[str, Any] = {}
+
+
+class SearchConfig(Learning):
+    """The defaults are the paper's method, with none of our additions."""
+
+    asr_config: str
+    decode_config: str = "decode_asr.yaml"
+    asr: dict[str, Any] = {}
+    decode: dict[str, Any] = {}
+    mode: Literal["cma", "enc", "dec", "enc+dec"] = "enc+dec"
+    strategy: Literal["cma", "random"] = "cma"
+    plain_update: bool = False
+    sigma: float = Field(default=math.sqrt(0.3), gt=0)
+    population: int = Field(default=15, ge=2, le=10_000)
+    generations: int = Field(default=15, ge=0, le=10_000)
+    seed: int = Field(default=0, ge=0)
+    genes: dict[str, Gene] = Field(default={}, max_length=MAX_GENES)
+    size_genes: bool = False
+    objective: Objective = Objective()
+    max_params: Size | None = None
+    teacher_rule: Literal["paper", "best"] = "paper"
+    inherit: Inherit = Inherit()
+    early_stop: EarlyStop = EarlyStop()
+    finish: Finish = Finish()
+    time_limit: Seconds | None = None
+    teacher: str | None = None
+    parent: str | None = None
+
+    @field_validator("genes", mode="before")
+    @classmethod
+    def _drop_removed(cls, genes: Any) -> Any:
+        if isinstance(genes, dict):
+            return {name: gene for name, gene in genes.items() if gene is not None}
+        return genes or {}
+
+
+def originals(config: SearchConfig) -> dict[str, str]:
+    """The user's own models, by the id of their row. The last is the first teacher."""
+    named = {"original": config.parent or config.teacher}
+    if config.parent and config.teacher != config.parent:
+        named["original-teacher"] = config.teacher
+    return {name: source for name, source in named.items() if source}

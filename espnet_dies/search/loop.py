@@ -1,0 +1,177 @@
+"""Algorithm 1. Every decision is saved before it is acted on, so a rerun replays and goes on."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
+from dataclasses import replace
+
+import numpy as np
+
+from espnet_dies.errors import UserError
+from espnet_dies.evolution.strategies import CMAES, STRATEGIES, Strategy
+from espnet_dies.files import read_json, write, write_json
+from espnet_dies.search import breeding, tasks
+from espnet_dies.search.experiment import Experiment
+from espnet_dies.search.job import CURVE, LOG, RESULT, Outcome
+from espnet_dies.search.pool import WorkerDiedError
+from espnet_dies.search.progress import Display, describe
+from espnet_dies.search.ranking import fitness_of, worth_keeping
+from espnet_dies.search.records import Generation, Individual, Result, results_csv
+from espnet_dies.search.schedule import Schedule
+
+POLL_SECONDS = 2
+
+
+class Search:
+    def __init__(self, experiment: Experiment, schedule: Schedule, display: Display) -> None:
+        self.experiment, self.schedule, self.display = experiment, schedule, display
+        self.config, self.run = experiment.config, experiment.run
+        self.generations, self.results = self.run.generations(), self.run.results()
+        self._work_done = 0.0
+
+    def evolve(self) -> None:
+        experiment, schedule = self.experiment, self.schedule
+        ancestors = self._generation(
+            "00000",
+            lambda: [
+                *breeding.original_models(self.config),
+                breeding.initial_individual(experiment, schedule.initial_epochs),
+            ],
+            [],
+            schedule.initial_epochs,
+        )
+        number, strategy = 0, None
+        while self._goes_on(number + 1):
+            number, strategy = number + 1, strategy or self._strategy()
+            samples = strategy.ask()  # Line 5
+            ancestors += self._generation(  # Lines 6-7
+                name := f"{number:05}",
+                lambda n=number, x=samples: breeding.children(  # type: ignore[misc]
+                    experiment, n, x, ancestors, schedule.child_epochs
+                ),
+                ancestors,
+                schedule.generation_work,
+            )
+            generation = self.generations[name]
+            strategy.tell(  # Line 9
+                np.array([child.vector for child in generation.individuals]),
+                [math.inf if value is None else value for value in generation.fitness or ()],
+            )
+        if self.config.finish.epochs and number:
+            self._generation(
+                f"{number:05}_finish",
+                lambda: schedule.fit_finish(breeding.finalists(experiment, number, ancestors)),
+                ancestors,
+                schedule.finish_work,
+            )
+        self._save(None)
+
+    def _strategy(self) -> Strategy:
+        config, start = self.config, breeding.starting_point(self.experiment)
+        box = replace(self.experiment.blueprint.genome.box, start=start)
+        if config.strategy == "cma" and config.plain_update:
+            return CMAES(box, config.population, config.seed, config.sigma, plain=True)
+        return STRATEGIES[config.strategy](box, config.population, config.seed, config.sigma)
+
+    def _goes_on(self, number: int) -> bool:
+        if f"{number:05}" in self.generations:
+            return True
+        if number > self.config.generations:
+            return False
+        return number == 1 or self.schedule.has_time_for_generation()
+
+    def _generation(
+        self,
+        name: str,
+        plan: Callable[[], list[Individual]],
+        ancestors: Sequence[Result],
+        work: float,
+    ) -> list[Result]:
+        started, is_new = time.monotonic(), name not in self.generations
+        if is_new:
+            self._record(name, Generation(individuals=plan()))
+        individuals = self.generations[name].individuals
+        if self.generations[name].fitness is None:
+            for result in self._failures(individuals):  # The cause may have been mended since.
+                (self.run.folder(result.id) / RESULT).unlink()
+                del self.results[result.id]
+            self._evaluate(individuals, work)
+            if failures := self._failures(individuals):
+                raise UserError(
+                    *(f"{describe(r)} (see {self.run.folder(r.id) / LOG})" for r in failures),
+                    f"Generation {individuals[0].generation} failed, so the search stops. "
+                    "Mend the cause and run the command again.",
+                )
+            results = [self.results[individual.id] for individual in individuals]
+            fitness = fitness_of(self.config.objective, results, ancestors)
+            self._record(name, Generation(individuals=individuals, fitness=fitness))
+            if is_new and ancestors:
+                self.schedule.note_generation(time.monotonic() - started)
+        self._work_done += work
+        return [self.results[individual.id] for individual in individuals]
+
+    def _failures(self, individuals: Sequence[Individual]) -> list[Result]:
+        """The failures that stop the search: a whole generation, or anyone in the first."""
+        results = [self.results[i.id] for i in individuals if i.id in self.results]
+        failed = [result for result in results if result.outcome.status not in ("ok", "stopped")]
+        return failed if len(failed) == len(individuals) or not individuals[0].generation else []
+
+    def _record(self, name: str, generation: Generation) -> None:
+        self.run.save_generation(name, generation)
+        self.generations = dict(sorted((self.generations | {name: generation}).items()))
+
+    def _evaluate(self, individuals: Sequence[Individual], work: float) -> None:
+        experiment = self.experiment
+        waiting = [individual for individual in individuals if individual.id not in self.results]
+        # The longest first, so that no worker is left alone with one at the end.
+        waiting.sort(key=lambda i: -experiment.size_of(i.genes) if i.genes else 0)
+        jobs = {individual.id: experiment.job(individual) for individual in waiting}
+        running = {experiment.executor.submit(tasks.evaluate, jobs[i.id]): i for i in waiting}
+
+        def share(name: str) -> float:
+            if name in self.results:
+                return 1
+            curve = jobs[name].folder / CURVE
+            return len(read_json(curve)) / jobs[name].config["max_epoch"] if curve.exists() else 0
+
+        while running:
+            news = None
+            if done := wait(running, POLL_SECONDS, FIRST_COMPLETED).done:
+                individual = running.pop(future := done.pop())
+                try:
+                    outcome = future.result()
+                except WorkerDiedError as error:
+                    outcome = Outcome(status="killed", cause=str(error))
+                    write_json(self.run.folder(individual.id) / RESULT, outcome.model_dump())
+                news = self.results[individual.id] = Result(individual, outcome)
+                self._save(individual.teacher)
+            progress = work * float(np.mean([share(i.id) for i in individuals]))
+            self._show(individuals[0], self._work_done + progress, news)
+
+    def _show(self, individual: Individual, done: float, news: Result | None) -> None:
+        config, schedule = self.config, self.schedule
+        whole = schedule.initial_epochs + config.generations * schedule.generation_work
+        share = done / (whole + (schedule.finish_work if config.generations else 0))
+        if config.time_limit:
+            share = max(share, schedule.elapsed / config.time_limit)
+        stage = f"generation {individual.generation}/{config.generations}"
+        stage = "finish" if individual.kind == "finalist" else stage
+        self.display.update(stage, min(share, 1), self.results.values(), news)
+
+    def _save(self, teaching: str | None) -> None:
+        planned = [i for generation in self.generations.values() for i in generation.individuals]
+        results = {i.id: self.results[i.id] for i in planned if i.id in self.results}
+        fitness = {
+            individual.id: value
+            for generation in self.generations.values()
+            for individual, value in zip(
+                generation.individuals, generation.fitness or (), strict=False
+            )
+        }
+        genes = list(self.experiment.blueprint.genome.genes)
+        write(self.run.path / "results.csv", results_csv(results, fitness, genes))
+        self.run.prune(
+            results, worth_keeping(self.config, list(results.values()), planned), teaching
+        )
+        self.schedule.save()

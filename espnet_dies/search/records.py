@@ -1,0 +1,93 @@
+"""What the run directory records about each individual."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from espnet_dies.evolution.selection import Point
+from espnet_dies.search.job import Outcome, Trial
+from espnet_dies.settings import Settings
+
+COLUMNS = (
+    *("id", "generation", "status", "params", "dev_cer"),
+    *("fitness", "teacher", "parent", "seconds"),
+)
+LAST_COLUMNS = ("epochs", "total_epochs", "dev_wer", "dev_loss", "decode_seconds", "cause")
+
+
+class Individual(Settings):
+    """All that is decided before training. `values` are config paths set beside the genes."""
+
+    id: str
+    generation: int
+    kind: Literal["original", "initial", "child", "finalist"]
+    vector: list[float] = []
+    noise: list[float] = []  # What dithered its whole numbers.
+    genes: dict[str, Any] = {}
+    values: dict[str, Any] = {}
+    teacher: str | None = None
+    parent: str | None = None
+    trial: Trial | None = None
+
+
+class Generation(Settings):
+    """`fitness` is what the strategy was told, with None for a failure."""
+
+    individuals: list[Individual]
+    fitness: list[float | None] | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    individual: Individual
+    outcome: Outcome
+
+    @property
+    def id(self) -> str:
+        return self.individual.id
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome.status == "ok"
+
+
+def points(results: Iterable[Result], loss_weight: float = 0, cost: str = "params") -> list[Point]:
+    """The finished models, by dev CER (smoothed with the dev loss, if weighted) and cost."""
+    return [
+        Point(
+            o.dev_cer + loss_weight * (o.dev_loss or 0),
+            (o.params or 0) if cost == "params" else o.decode_seconds,
+            result.id,
+        )
+        for result in results
+        if result.ok and (o := result.outcome).dev_cer is not None
+    ]
+
+
+def lineage(results: Mapping[str, Result], name: str) -> list[Result]:
+    """An individual's parents, oldest first, and itself."""
+    line = [results[name]]
+    while parent := line[-1].individual.parent:
+        line.append(results[parent])
+    return line[::-1]
+
+
+def _as_text(cell: Any) -> Any:
+    """Keeps a spreadsheet from running a cell as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith((*"=+-@\t\r",)) else cell
+
+
+def results_csv(
+    results: Mapping[str, Result], fitness: Mapping[str, float | None], genes: Sequence[str]
+) -> str:
+    text = io.StringIO()
+    table = csv.writer(text, lineterminator="\n")
+    table.writerow(header := [*COLUMNS, *genes, *LAST_COLUMNS])
+    for result in results.values():
+        row = vars(result.individual) | vars(result.outcome) | result.individual.genes
+        row["fitness"] = fitness.get(result.id)
+        row["total_epochs"] = sum(r.outcome.epochs for r in lineage(results, result.id))
+        table.writerow(_as_text(row.get(column)) for column in header)
+    return text.getvalue()

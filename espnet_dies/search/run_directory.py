@@ -1,0 +1,126 @@
+"""The files of one search. Only the process that holds the lock writes its state."""
+
+import fcntl
+import shutil
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from espnet_dies.errors import UserError
+from espnet_dies.evolution.selection import choose_model
+from espnet_dies.files import Tree, read_json, write_json
+from espnet_dies.search.job import CHECKPOINTS, RESULT, WEIGHTS, Outcome
+from espnet_dies.search.records import Generation, Individual, Result, points
+from espnet_dies.validation import validate
+
+FORMAT = 1
+LOCK = ".dies.lock"
+SCORE = "score.json"
+INITIAL = "g00-00"
+
+
+class RunDirectory:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.cache, self.base, self.chosen = path / "cache", path / "base", path / "chosen"
+        self.manifest_file = path / "run.json"
+
+    def folder(self, name: str) -> Path:
+        return self.path / "individuals" / name
+
+    def manifest(self) -> Tree:
+        if not self.manifest_file.exists():
+            raise UserError(f"{self.path}: holds no search (no run.json); give a search's --exp")
+        manifest: Tree = read_json(self.manifest_file)
+        if manifest.get("format") != FORMAT:
+            raise UserError(
+                f"{self.manifest_file}: has format {manifest.get('format')}, and this version "
+                f"reads format {FORMAT}; upgrade espnet-dies"
+            )
+        return manifest
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        ours = self.manifest_file.exists() or (self.path / LOCK).exists()
+        if not ours and self.path.exists() and any(self.path.iterdir()):
+            raise UserError(f"{self.path}: holds other files than a search; choose an empty folder")
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self.path / LOCK).open("a") as lock:
+            for patience in (0.2, None):  # `status` takes the lock for an instant.
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    if patience is None:
+                        raise UserError(
+                            f"{self.path}: another search is running there; wait for it, "
+                            "or choose another folder or --tag"
+                        ) from None
+                    time.sleep(patience)
+            yield
+
+    def is_running(self) -> bool:
+        try:
+            with (self.path / LOCK).open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    def _generation_file(self, name: str) -> Path:
+        return self.path / "generations" / f"{name}.json"
+
+    def generation(self, name: str) -> Generation | None:
+        path = self._generation_file(name)
+        return validate(Generation, read_json(path), path) if path.exists() else None
+
+    def generations(self) -> dict[str, Generation]:
+        names = sorted(path.stem for path in self.path.glob("generations/[!.]*.json"))
+        return {name: found for name in names if (found := self.generation(name))}
+
+    def save_generation(self, name: str, generation: Generation) -> None:
+        write_json(self._generation_file(name), generation.model_dump())
+
+    def result(self, individual: Individual) -> Result | None:
+        path = self.folder(individual.id) / RESULT
+        if not path.exists():
+            return None
+        return Result(individual, validate(Outcome, read_json(path), path))
+
+    def results(self) -> dict[str, Result]:
+        everyone = (i for generation in self.generations().values() for i in generation.individuals)
+        return {result.id: result for i in everyone if (result := self.result(i))}
+
+    def scores(self, name: str) -> dict[str, Tree]:
+        """An individual's error rates on the test sets that it has decoded, by their names."""
+        found = self.folder(name).glob(f"decode_*/{SCORE}")
+        return {path.parent.name.removeprefix("decode_"): read_json(path) for path in found}
+
+    def choose(self, max_params: int | None = None, max_degradation: float = 0) -> Result:
+        """The lowest dev CER within the budget, which is the search's own unless given."""
+        budget, results = max_params or self.manifest()["search"]["max_params"], self.results()
+        found = points(results.values())
+        if chosen := choose_model(found, budget, max_degradation):
+            return results[chosen.id]
+        if not found:
+            raise UserError(f"{self.path}: no model has finished yet; run or resume the search")
+        smallest = min(point.cost for point in found)
+        raise UserError(
+            f"{self.path}: no model is within {budget:,} parameters; the smallest has "
+            f"{smallest:,}, so raise --max_params or search further"
+        )
+
+    def prune(self, finished: Collection[str], keep: Collection[str], teaching: str | None) -> None:
+        for name in finished:
+            shutil.rmtree(self.folder(name) / CHECKPOINTS, ignore_errors=True)
+            if name not in keep:
+                (self.folder(name) / WEIGHTS).unlink(missing_ok=True)
+        for path in self.cache.glob("lessons-*"):
+            if not path.name.startswith(f"lessons-{teaching}-"):
+                path.unlink()
+
+    def clear(self) -> None:
+        self.manifest_file.unlink(missing_ok=True)
+        for name in ("generations", "individuals", "base"):
+            shutil.rmtree(self.path / name, ignore_errors=True)

@@ -1,0 +1,94 @@
+"""How long a search will take, and how it is cut to a time limit."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from espnet_dies.files import read_json, write_json
+from espnet_dies.search import tasks
+from espnet_dies.search.breeding import finish_sizes, initial_individual
+from espnet_dies.search.experiment import Experiment
+from espnet_dies.search.records import Individual
+
+# Rough allowances, in epochs of the initial model: a teacher, and an individual's set-up and decode.
+TEACHER_FACTOR, OVERHEAD_EPOCHS = 1.3, 1
+SAFETY = 0.92
+
+
+class Schedule:
+    """Without a time limit, nothing here depends on a clock."""
+
+    def __init__(self, experiment: Experiment, started: float) -> None:
+        self._experiment, config = experiment, experiment.config
+        self._clock = experiment.run.path / "clock.json"
+        before = read_json(self._clock)["seconds"] if self._clock.exists() else 0
+        self._origin = started - float(before)
+        self.initial_epochs: int = experiment.blueprint.asr["max_epoch"]
+        inherits = config.inherit.weights or config.parent
+        self.child_epochs = (config.inherit.epochs if inherits else None) or self.initial_epochs
+        self._finish_epochs, self._generation_seconds = config.finish.epochs, 0.0
+        self._pace = 0.0
+        if config.time_limit:
+            usable = SAFETY * (config.time_limit - (time.monotonic() - started))
+            scale = min(max(usable, 0) / self.estimate(), 1)
+            self.initial_epochs = math.ceil(self.initial_epochs * scale) or 1
+            self.child_epochs = math.ceil(self.child_epochs * math.sqrt(scale)) or 1
+            self._finish_epochs = math.ceil(self._finish_epochs * scale)
+            self._generation_seconds = self._pace * self.generation_work
+
+    @property
+    def elapsed(self) -> float:
+        """Over all the runs of this search."""
+        return time.monotonic() - self._origin
+
+    def save(self) -> None:
+        write_json(self._clock, {"seconds": self.elapsed})
+
+    def _work(self, count: int, epochs: int) -> float:
+        factor = 1 if self._experiment.config.mode == "cma" else TEACHER_FACTOR
+        return math.ceil(count / self._experiment.workers) * (epochs * factor + OVERHEAD_EPOCHS)
+
+    @property
+    def generation_work(self) -> float:
+        """In epochs of the initial model on the busiest worker."""
+        return self._work(self._experiment.config.population, self.child_epochs)
+
+    @property
+    def finish_work(self) -> float:
+        """The smaller finalists count as half."""
+        count = 1 + (len(finish_sizes(self._experiment.config)) - 1) // 2
+        return self._work(count, self._finish_epochs) if self._finish_epochs else 0
+
+    def estimate(self) -> float:
+        """Seconds for the whole search, if all models were as slow as the initial one."""
+        experiment = self._experiment
+        job = experiment.job(initial_individual(experiment, self.initial_epochs))
+        timing = experiment.executor.submit(tasks.epoch_seconds, replace(job, teacher=None))
+        self._pace = timing.result()
+        work = experiment.config.generations * self.generation_work + self.finish_work
+        return self._pace * (self.initial_epochs + OVERHEAD_EPOCHS + work)
+
+    def note_generation(self, seconds: float) -> None:
+        self._generation_seconds = seconds
+
+    def has_time_for_generation(self) -> bool:
+        limit = self._experiment.config.time_limit
+        needed = self._generation_seconds + self._pace * self.finish_work
+        return limit is None or self.elapsed + needed <= limit
+
+    def fit_finish(self, finalists: Sequence[Individual]) -> list[Individual]:
+        """Give the finalists the epochs that fit in the time left, by timing each of them."""
+        experiment, limit = self._experiment, self._experiment.config.time_limit
+        if limit is None:
+            return list(finalists)
+        loads = [0.0] * experiment.workers
+        for pace in experiment.executor.map(tasks.epoch_seconds, map(experiment.job, finalists)):
+            loads[loads.index(min(loads))] += pace
+        fitting = int(SAFETY * (limit - self.elapsed) / max(loads)) - 2 * OVERHEAD_EPOCHS
+        epochs = min(max(fitting, 1), experiment.config.finish.epochs)
+        values = {
+            "max_epoch": epochs,
+            "keep_nbest_models": min(experiment.config.finish.average, math.ceil(epochs / 10)),
+        }
+        return [one.model_copy(update={"values": one.values | values}) for one in finalists]

@@ -1,0 +1,222 @@
+"""Checking everything, then opening or resuming the run directory."""
+
+import json
+import logging
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from espnet_dies.corpus.data_dir import DataSet, read_data_dir, read_listing, shared_utterances
+from espnet_dies.errors import UserError, examples, refuse
+from espnet_dies.files import Tree, read_yaml, write_json, write_yaml
+from espnet_dies.search import machine, tasks
+from espnet_dies.search.blueprint import Blueprint, make_blueprint
+from espnet_dies.search.config import SearchConfig, originals
+from espnet_dies.search.experiment import Experiment
+from espnet_dies.search.job import CONFIG
+from espnet_dies.search.pool import WorkerPool
+from espnet_dies.search.request import Request, read_request
+from espnet_dies.search.run_directory import FORMAT, INITIAL, RunDirectory
+from espnet_dies.settings import Decoding
+from espnet_dies.trees import flatten, with_values
+
+LIBRARIES = ("espnet-dies", "espnet", "torch", "numba", "numpy", "cma")
+# What a child must share with an outside parent.
+MODEL_PARTS = ("frontend", "normalize", "preencoder", "encoder", "postencoder", "decoder")
+TOKEN_KEYS = ("token_list", "token_type", "bpemodel", "non_linguistic_symbols", "cleaner", "g2p")
+
+log = logging.getLogger(__name__)
+
+
+def _attempt[T](problems: list[str], action: Callable[[], T]) -> T | None:
+    try:
+        return action()
+    except UserError as error:
+        problems += [line for line in error.problems if line not in problems]
+        return None
+
+
+def check_request(name: str | Path, overrides: Sequence[str], *folders: Path) -> Request:
+    """All that can be found at once, without ESPnet and without reading audio."""
+    problems: list[str] = []
+    request = _attempt(problems, lambda: read_request(name, overrides))
+    if request and not request.config.parent:
+        asr = _training_config(request, None)
+        _attempt(problems, lambda: make_blueprint(request.config, asr, request.source))
+    if problems or request is None:
+        for folder in folders:
+            read_listing(folder, problems)
+        raise UserError(*dict.fromkeys(problems))
+    return request
+
+
+def _training_config(request: Request, parent: Tree | None) -> Tree:
+    asr = request.asr
+    if parent:
+        keys = [*TOKEN_KEYS, *MODEL_PARTS, *(f"{part}_conf" for part in MODEL_PARTS)]
+        asr = asr | {key: parent[key] for key in [*keys, "speech_volume_normalize"]}
+    return with_values(asr, flatten(request.config.asr))
+
+
+def _check_split(train: DataSet, valid: DataSet) -> None:
+    if shared := shared_utterances(train, valid):
+        raise UserError(
+            f"{valid.folder}: {len(shared)} utterances ({examples(shared)}) are also in "
+            f"{train.folder}, so dev error rates would flatter; remove them from one of the two"
+        )
+    if speakers := sorted(train.speakers & valid.speakers):
+        log.warning("Dev speakers also in the training set: %s", examples(speakers))
+
+
+def _check_same(run: RunDirectory, manifest: Tree) -> None:
+    before = run.manifest()
+    old, new = (
+        flatten(m["search"] | {f"{k} data": v["fingerprint"] for k, v in m["data"].items()})
+        for m in (before, manifest)
+    )
+    differences = [
+        f"{run.path}: {key} was {old.get(key)}, and is now {new.get(key)}"
+        for key in old | new
+        if old.get(key) != new.get(key)
+    ]
+    initial = run.results().get(INITIAL)
+    if differences and initial and not initial.ok:
+        run.clear()  # Nothing was trained, and the change is presumably the mend.
+    elif differences:
+        raise UserError(*differences, "Undo that to resume, or choose another --exp or --tag.")
+    elif before["versions"] != manifest["versions"]:
+        log.warning("This search began with %s; new results may differ.", before["versions"])
+
+
+def _prepare_base(
+    request: Request, asr: Tree, run: RunDirectory, data: Sequence[DataSet], pool: Executor
+) -> None:
+    """Write the complete training config that the genes modify, with its tokens and statistics."""
+    config = request.config
+    if config.parent:
+        shutil.copytree(run.folder("original"), run.base, dirs_exist_ok=True)
+        (run.base / "model.pth").unlink()
+    asr = pool.submit(tasks.fit_to_data, asr, data[0], data[1], run.base, run.cache).result()
+    if config.teacher and config.mode != "cma":
+        name = list(originals(config))[-1]
+        if read_yaml(run.folder(name) / CONFIG)["token_list"] != asr["token_list"]:
+            if config.mode == "dec":
+                raise UserError(
+                    f"{config.teacher}: has other tokens than the student, so it cannot teach the "
+                    "decoder; use mode=enc, or adopt its tokens with parent="
+                )
+            log.warning("%s has other tokens, so it gives the encoder hint alone.", config.teacher)
+    write_yaml(run.base / CONFIG, asr)
+
+
+def _manifest(request: Request, train: DataSet, valid: DataSet) -> Tree:
+    return {
+        "format": FORMAT,
+        "search": json.loads(json.dumps(request.identity(), default=str)),
+        "generations": request.config.generations,
+        "data": {
+            name: {
+                "path": str(data.folder.absolute()),
+                "fingerprint": data.fingerprint,
+                "utterances": len(data.utterances),
+                "characters": sum(map(len, data.texts.values())),
+                "longest_seconds": max(u.seconds for u in data.utterances),
+            }
+            for name, data in (("train", train), ("valid", valid))
+        },
+        "versions": {name: version(name) for name in LIBRARIES},
+    }
+
+
+def _read_sets(folders: Sequence[Path], problems: list[str]) -> list[DataSet]:
+    """The training set, the dev set, then any test sets."""
+    found = [_attempt(problems, partial(read_data_dir, folder)) for folder in folders]
+    if found[0] and found[1]:
+        _attempt(problems, partial(_check_split, found[0], found[1]))
+    return [data for data in found if data]
+
+
+def _check_model(
+    request: Request, run: RunDirectory, pool: Executor, gpus: int, is_new: bool
+) -> tuple[Blueprint, Tree]:
+    """The genes, and the initial individual's training config as ESPnet completes it."""
+    config = request.config
+    for name, source in originals(config).items() if is_new else ():
+        pool.submit(tasks.import_model, source, run.folder(name)).result()
+    parent = read_yaml(run.folder("original") / CONFIG) if config.parent else None
+    blueprint = make_blueprint(config, _training_config(request, parent), request.source)
+    initial, _ = blueprint.build(blueprint.genome.express(blueprint.genome.box.start))
+    return blueprint, pool.submit(tasks.check_config, initial, config.asr_config, gpus).result()
+
+
+@contextmanager
+def open_experiment(
+    request: Request,
+    train: Path,
+    valid: Path,
+    exp: Path,
+    workers: int | None = None,
+    gpus: int = 0,
+    test_sets: Sequence[Path] = (),
+    recording: bool = True,
+) -> Iterator[Experiment]:
+    config, run, problems = request.config, RunDirectory(exp), list[str]()
+    workers = workers or min(machine.default_workers(), config.population)
+    with run.locked(), WorkerPool(workers, gpus) as pool:
+        data = _read_sets([train, valid, *test_sets], problems)
+        if not problems and run.manifest_file.exists():
+            _check_same(run, _manifest(request, *data[:2]))
+        if is_new := not run.manifest_file.exists():
+            run.clear()
+        else:
+            refuse(problems)
+        checked = _attempt(problems, partial(_check_model, request, run, pool, gpus, is_new))
+        if problems or checked is None:
+            raise UserError(*problems)
+        if is_new:
+            _prepare_base(request, checked[1], run, data, pool)
+        blueprint = replace(checked[0], asr=read_yaml(run.base / CONFIG))
+        device = "cuda" if gpus else "cpu"
+        experiment = Experiment(
+            config, blueprint, request.decoding, data[0], data[1], run, pool, workers, device
+        )
+        _check_budgets(experiment, request.source)
+        if recording:
+            kept = {} if is_new else {"versions": run.manifest()["versions"]}
+            write_json(run.manifest_file, _manifest(request, *data[:2]) | kept)
+        yield experiment
+
+
+def reopen_experiment(
+    run: RunDirectory, train: Path | None, valid: Path | None, gpus: int
+) -> AbstractContextManager[Experiment]:
+    """From the run directory's own record, with one worker. The data may have moved."""
+    manifest = run.manifest()
+    saved = dict(manifest["search"])
+    asr, decoding = saved.pop("asr_config"), Decoding(**saved.pop("decode"))
+    saved["genes"] = {name: saved["genes"][name] for name in saved.pop("gene_order")}
+    config = SearchConfig(**saved, asr_config="run.json", generations=manifest["generations"])
+    recorded = {name: Path(data["path"]) for name, data in manifest["data"].items()}
+    sets = train or recorded["train"], valid or recorded["valid"]
+    request = Request(run.manifest_file, config, asr, decoding)
+    return open_experiment(request, *sets, run.path, 1, gpus, recording=False)
+
+
+def _check_budgets(experiment: Experiment, source: Path) -> None:
+    config, start = experiment.config, experiment.blueprint.genome.box.start
+    budgets = {"max_params": config.max_params}
+    if config.finish.epochs:
+        budgets["finish.sizes"] = min(config.finish.sizes, default=None)
+    for key, budget in budgets.items():
+        if budget and budget < (
+            size := experiment.sizer.size(experiment.sizer.shrink(start, budget))
+        ):
+            raise UserError(
+                f"{source}: {key}: the genes reach no model under {size:,} parameters; "
+                f"raise it from {budget:,} or widen their ranges"
+            )

@@ -1,0 +1,92 @@
+"""The ways into a search: run it, prepare it, or describe it."""
+
+import logging
+import shutil
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from espnet_dies.corpus.feature_cache import cache_bytes
+from espnet_dies.files import write_json
+from espnet_dies.logs import logging_to
+from espnet_dies.search.experiment import Experiment
+from espnet_dies.search.loop import Search
+from espnet_dies.search.progress import Display, clock
+from espnet_dies.search.request import Request
+from espnet_dies.search.run_directory import RunDirectory
+from espnet_dies.search.schedule import Schedule
+from espnet_dies.search.setup import open_experiment
+from espnet_dies.search.summary import markdown_table
+
+# Weights, two optimiser moments, the checkpoint being replaced, and the best epoch.
+CHECKPOINT_COPIES = 7
+TYPICAL_FRONT = 10
+
+log = logging.getLogger(__name__)
+
+
+def run_search(
+    request: Request,
+    train: Path,
+    valid: Path,
+    exp: Path,
+    workers: int | None = None,
+    gpus: int = 0,
+    test_sets: Sequence[Path] = (),
+    cache_only: bool = False,
+) -> RunDirectory:
+    """Start or resume. `test_sets` are only checked, so that they cannot fail hours later."""
+    started = time.monotonic()
+    with (
+        open_experiment(request, train, valid, exp, workers, gpus, test_sets) as experiment,
+        logging_to(exp / "search.log"),
+    ):
+        run = experiment.run
+        log.info("%s\n%s", experiment.train, experiment.valid)
+        if not cache_only:
+            with Display(request.config) as display:
+                Search(experiment, Schedule(experiment, started), display).evolve()
+            write_json(run.manifest_file, run.manifest() | {"finished": True})
+    return run
+
+
+def _describe(experiment: Experiment, exp: Path) -> str:
+    config, genome = experiment.config, experiment.blueprint.genome
+    rows = [["gene", "path", "start", "values"]]
+    for name, gene in genome.genes.items():
+        span = f"{gene.range[0]:g} to {gene.range[1]:g}, {gene.scale}" if gene.range else ""
+        rows.append([name, ", ".join(gene.paths), str(gene.init), span or str(gene.choices)])
+    size = experiment.size_of(genome.express(genome.box.start))
+    seconds = Schedule(experiment, time.monotonic()).estimate()
+    copies = experiment.workers * CHECKPOINT_COPIES + config.generations + TYPICAL_FRONT
+    disk = 2 * cache_bytes(experiment.run.cache) + 4 * size * copies
+    free = shutil.disk_usage(next(p for p in (exp, *exp.absolute().parents) if p.exists())).free
+    return "\n".join(
+        [
+            markdown_table(rows),
+            f"\nTraining: {experiment.train}\nDev: {experiment.valid}",
+            f"Initial individual: {size:,} parameters",
+            f"Individuals: 1 + {config.generations} generations of {config.population}",
+            f"Time: about {clock(min(seconds, config.time_limit or seconds))} "
+            f"on {experiment.workers} workers, if children are as slow as the initial individual",
+            f"Disk: about {disk / 1e6:,.0f} MB, with {free / 1e6:,.0f} MB free",
+        ]
+    )
+
+
+def dry_run(
+    request: Request,
+    train: Path,
+    valid: Path,
+    exp: Path,
+    workers: int | None = None,
+    gpus: int = 0,
+    test_sets: Sequence[Path] = (),
+) -> str:
+    """Makes every check and times a few batches, in a scratch folder. `exp` is not touched."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        open_experiment(request, train, valid, Path(scratch), workers, gpus, test_sets) as opened,
+    ):
+        return _describe(opened, exp)

@@ -1,0 +1,77 @@
+"""A run's state and its best models, as text."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from espnet_dies.evolution.selection import choose_model, pareto_front
+from espnet_dies.files import write
+from espnet_dies.search.records import Result, points
+from espnet_dies.search.run_directory import RunDirectory
+
+# Below this many dev characters an error rate says nothing about a model.
+MEANINGFUL_CHARACTERS = 100
+
+
+def shortlist(results: Mapping[str, Result]) -> list[Result]:
+    """Generation 0, then the Pareto front from its largest model down."""
+    first = [r.id for r in results.values() if r.ok and not r.individual.generation]
+    front = [point.id for point in pareto_front(points(results.values()))]
+    return [results[name] for name in dict.fromkeys(first + front)]
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    """Aligned, so that it reads in a terminal too. The first row is the header."""
+    cells = [[cell.replace("|", r"\|").replace("<", r"\<") for cell in row] for row in rows]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join(
+        "| " + " | ".join(c.ljust(w) for c, w in zip(row, widths, strict=True)) + " |"
+        for row in cells
+    )
+
+
+def front_table(run: RunDirectory, results: Mapping[str, Result]) -> str:
+    listed = shortlist(results)
+    scores = {result.id: run.scores(result.id) for result in listed}
+    sets = sorted({name for by_set in scores.values() for name in by_set})
+    chosen = choose_model(points(listed), run.manifest()["search"]["max_params"])
+    rates = [f"{name} {rate}" for name in ("dev", *sets) for rate in ("CER", "WER")]
+    rows = [["model", "parameters", *rates, ""]]
+    for result in listed:
+        outcome, tested = result.outcome, scores[result.id]
+        figures = [outcome.dev_cer, outcome.dev_wer]
+        figures += [tested.get(name, {}).get(rate) for name in sets for rate in ("cer", "wer")]
+        notes = [result.individual.kind] if not result.individual.generation else []
+        notes += ["chosen"] if chosen and chosen.id == result.id else []
+        shown = ["" if figure is None else f"{figure:.2f}" for figure in figures]
+        rows.append([result.id, f"{outcome.params:,}", *shown, ", ".join(notes)])
+    return markdown_table(rows)
+
+
+def _state(run: RunDirectory) -> str:
+    manifest, generations = run.manifest(), run.generations()
+    last = max((int(name.partition("_")[0]) for name in generations), default=0)
+    place = f"generation {last} of {manifest['generations']}"
+    if run.is_running():
+        return f"running, {place}"
+    if manifest.get("finished"):
+        return f"finished, {place}"
+    return f"interrupted in {place}; run the search's command again to go on"
+
+
+def summarise(run: RunDirectory) -> str:
+    manifest, results = run.manifest(), run.results()
+    counts = Counter(result.outcome.status for result in results.values())
+    tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
+    parts = [f"{run.path}: {_state(run)}\nIndividuals: {tally or 'none has finished'}"]
+    if counts["ok"]:
+        parts.append(front_table(run, results))
+    if (size := manifest["data"]["valid"]["characters"]) < MEANINGFUL_CHARACTERS:
+        parts.append(f"These error rates mean nothing: the dev set has only {size} characters.")
+    return "\n\n".join(parts)
+
+
+def save_results(run: RunDirectory) -> None:
+    versions = "".join(f"- {name} `{v}`\n" for name, v in run.manifest()["versions"].items())
+    text = f"# RESULTS\n\n## Environments\n\n{versions}\n## Models\n\n{summarise(run)}\n"
+    write(run.path / "RESULTS.md", text)

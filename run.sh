@@ -1,0 +1,122 @@
+#!/usr/bin/env bash
+set -euo pipefail
+
+usage() {
+    cat <<'EOF'
+Usage: ./run.sh [--stage 10] [options]
+
+Stages, numbered as in asr.sh. Missing data and features are made whatever the stage.
+  1-5 data   10 statistics and features   11 search   12 decoding   13 results   14 packing
+
+  --stage N          first stage (1)
+  --stop_stage N     last stage (14)
+  --corpus NAME      an4, or mini_an4: a seven-utterance sample for trying things out
+  --an4 DIR          a copy of AN4 (or set AN4); without one it is downloaded
+  --config FILE      search config (conf/search.yaml; conf/search_mini.yaml for mini_an4)
+  --dies_args "..."  key=value overrides, such as "generations=3 max_params=300k"
+  --tag NAME         the run goes in exp/CORPUS/NAME (the config's name)
+  --nj N             workers (one a core)
+  --ngpu N           GPUs, which the workers share (0)
+  --dry_run          check everything, estimate time and disk, and stop
+EOF
+}
+
+die() {
+    echo "error: $*" >&2
+    exit 2
+}
+
+stage=1 stop_stage=14 corpus=an4 an4=${AN4:-} config='' dies_args='' tag='' nj='' ngpu=0
+dry_run=false
+while [ $# -gt 0 ]; do
+    [[ $1 != --*=* ]] || set -- "${1%%=*}" "${1#*=}" "${@:2}"
+    name=${1#--} && name=${name//-/_}
+    case --${name} in
+    --help | --_h) usage && exit ;;
+    --dry_run)
+        dry_run=true
+        [[ ${2:-} != true && ${2:-} != false ]] || { dry_run=$2 && shift; }
+        shift
+        ;;
+    --stage | --stop_stage | --corpus | --an4 | --config | --dies_args | --tag | --nj | --ngpu)
+        [ $# -ge 2 ] || die "$1 needs a value"
+        printf -v "${name}" %s "$2"
+        shift 2
+        ;;
+    *) die "unknown option '$1'; see ./run.sh --help" ;;
+    esac
+done
+for name in stage stop_stage ngpu ${nj:+nj}; do
+    [[ ${!name} =~ ^[0-9]{1,9}$ ]] || die "--${name} takes a whole number, not '${!name}'"
+done
+[ "${stage}" -le "${stop_stage}" ] || die "--stage ${stage} is after --stop_stage ${stop_stage}"
+[[ ${tag} != */* && ${tag} != .* ]] || die "--tag is a plain name, not '${tag}'"
+case ${corpus} in
+an4) config=${config:-conf/search.yaml} ;;
+mini_an4) config=${config:-conf/search_mini.yaml} ;;
+*) die "--corpus is an4 or mini_an4, not '${corpus}'" ;;
+esac
+
+# In an ESPnet checkout. Its scripts read unset variables, and AN4=downloads means "fetch it".
+if [ -f ./path.sh ] && [ -f ./db.sh ]; then
+    set +u
+    # shellcheck source=/dev/null
+    . ./path.sh && . ./db.sh
+    set -u
+    an4=${an4:-${AN4:-}}
+fi
+[ "${an4}" != downloads ] || an4=''
+unset AN4
+
+root=$(dirname "$(realpath "$0")")
+# shellcheck source=local/python.sh
+. "${root}/local/python.sh"
+find_python "${root}"
+
+# In the background, so that a signal to this script alone still reaches the search.
+dies() {
+    "${python}" -P -m espnet_dies "$@" &
+    trap 'kill -TERM $! 2>/dev/null; wait $! || exit; exit 143' TERM
+    trap 'kill -INT $! 2>/dev/null; wait $! || exit; exit 130' INT
+    wait $!
+}
+
+runs() { [ "${stage}" -le "${2:-$1}" ] && [ "${stop_stage}" -ge "$1" ]; }
+
+data=data/${corpus}
+exp=exp/${corpus}/${tag:-$(basename "${config%.*}")}
+if runs 1 5 || { runs 10 12 && [ ! -f "${data}/test/wav.scp" ]; }; then
+    echo "Stages 1-5: data in ${data}"
+    dies prepare "${corpus}" "${data}" ${an4:+--an4 "${an4}"}
+fi
+
+search=(search "${config}" --train "${data}/train_nodev" --valid "${data}/train_dev"
+    --check "${data}/test" --exp "${exp}" --ngpu "${ngpu}" ${nj:+--nj "${nj}"}
+    --overrides "${dies_args}")
+if "${dry_run}"; then
+    dies "${search[@]}" --dry_run
+    exit
+fi
+if runs 11; then
+    echo "Stages 10-11: features and search in ${exp}"
+    [ "${stop_stage}" -lt 13 ] || search+=(--quiet)
+    dies "${search[@]}"
+elif runs 10; then
+    echo "Stage 10: statistics and features in ${exp}"
+    dies "${search[@]}" --cache_only
+fi
+if runs 12 || { runs 13 14 && [ ! -d "${exp}/chosen" ]; }; then
+    echo "Stage 12: decoding ${data}/test"
+    dies decode "${exp}" --data "${data}/test" ${nj:+--nj "${nj}"}
+fi
+if runs 13; then
+    echo "Stage 13: results in ${exp}/RESULTS.md" && echo
+    dies status "${exp}" --save
+    echo
+fi
+if runs 14; then
+    dies pack "${exp}/chosen" "${exp}/chosen.zip"
+fi
+if runs 12 14; then
+    echo "Chosen model: ${exp}/chosen"
+fi
