@@ -1,17 +1,19 @@
+# The default's initial individual: a projected BLSTM of just under a million parameters.
 frontend_conf:
     n_fft: 512
-    win_length: 400
-    hop_length: 160
-    n_mels: 40
+    win_length: 512
+    hop_length: 320
+    n_mels: 80
 normalize: utterance_mvn
 normalize_conf:
-    norm_vars: false
+    norm_vars: true
+
 encoder: rnn
 encoder_conf:
     num_layers: 3
     hidden_size: 128
     output_size: 128
-    subsample: [2, 2]
+    subsample: [2]
     dropout: 0.1
 decoder: rnn
 decoder_conf:
@@ -25,15 +27,16 @@ decoder_conf:
 model_conf:
     ctc_weight: 0.5
     lsm_weight: 0.1
+
 optim: adamw
 optim_conf:
-    lr: 3.0e-3
-    weight_decay: 0.05
-scheduler: onecyclelr
+    lr: 1.0e-2
+    weight_decay: 0.1
+scheduler: onecyclelr # total_steps and max_lr are filled in for each individual.
 scheduler_conf:
     pct_start: 0.15
 batch_type: sorted
-batch_size: 16
-max_epoch: 30
+batch_size: 32
+max_epoch: 40
 best_model_criterion: [[train, loss, min]]
 keep_nbest_models: 1

@@ -80,7 +80,7 @@ class _Dumper(yaml.SafeDumper):
 
 # YAML 1.1 reads 1e-3 as text. The dumper must know too, to quote a token spelt that way.
 for _resolver in (_Loader, _Dumper):
-    _resolver.add_implicit_resolver(  # type: ignore[no-untyped-call]
+    _resolver.add_implicit_resolver(
         "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), None
     )
 
@@ -104,7 +104,7 @@ def parse_yaml(text: str, source: object) -> Any:
             return None
         if _expands_too_far(node):
             raise UserError(f"{source}: expands to over {MAX_YAML_VALUES:,} values; shorten it")
-        return loader.construct_document(node)  # type: ignore[no-untyped-call]
+        return loader.construct_document(node)
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         remedy = "; use spaces, not tabs" if "\\t" in str(error.problem) else ""

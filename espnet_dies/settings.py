@@ -29,13 +29,13 @@ class Augment(Settings):
     warp: float = Field(default=0, ge=0, le=0.5)
     time_mask: Share = 0
     band_mask: Share = 0
-    tilt: float = Field(default=0, ge=0)
-    join: Share = 0
+    splice: Share = 0
 
 
 class Training(Settings):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     lecun_init: bool = False
+    muon: bool = False
     eps_decay: float = Field(default=1, gt=0, le=1)
     shuffle: float = Field(default=0, ge=0)
 

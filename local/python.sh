@@ -31,7 +31,7 @@ make_venv() {
             return
     fi
     { [ -x "$1/.venv/bin/python" ] || "${uv}" venv -q --seed --python "${base}" "$1/.venv"; } &&
-        "${uv}" pip install -q --python "$1/.venv/bin/python" -e "$1"
+        "${uv}" pip install -q --python "$1/.venv/bin/python" -e "$1${2:-}"
 }
 
 find_python() {

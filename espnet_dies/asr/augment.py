@@ -1,4 +1,8 @@
-"""Augmentation of cached log-mel features, for what SpecAugment does not cover."""
+"""Augmentation of cached log-mel features, for what ESPnet's SpecAug does not cover.
+
+Its masks are zeros set before normalisation, which are loud in the log domain. These are filled
+with the utterance's mean, and their number follows its length.
+"""
 
 import numpy as np
 
@@ -6,7 +10,7 @@ from espnet_dies.asr.fast.simd import kernel
 from espnet_dies.corpus.feature_cache import Matrix
 from espnet_dies.settings import Augment
 
-TIME_MASK_FRAMES = 0.02
+TIME_MASK_FRAMES = 5
 BAND_MASKS = 2
 
 
@@ -29,22 +33,18 @@ def _resample(x: Matrix, frames: int, bands: Matrix) -> Matrix:
 
 
 def augment(x: Matrix, settings: Augment, rng: np.random.Generator) -> Matrix:
+    """May change `x` in place."""
     width = x.shape[1]
     if settings.stretch or settings.warp:
         stretch, warp = rng.uniform(-1, 1, 2) * (settings.stretch, settings.warp)
         bands = np.minimum(np.arange(width) * (1 + warp), width - 1).astype(np.float32)
         x = _resample(x, max(round(len(x) * (1 + stretch)), min(len(x), 16)), bands)
-    if settings.tilt:
-        x = x.mean(0) + (x - x.mean(0)) * np.float32(1 + settings.tilt * rng.uniform(-1, 1))
     if settings.time_mask or settings.band_mask:
         mean = x.mean(0)
         for size in rng.integers(int(settings.band_mask * width) + 1, size=BAND_MASKS):
             start = rng.integers(width - size + 1)
             x[:, start : start + size] = mean[start : start + size]
-        import os
-
-        longest = int(os.environ.get("TM", 10))
-        count = rng.poisson(2 * settings.time_mask * len(x) / longest)
-        for start, size in rng.integers((len(x), longest + 1), size=(count, 2)):
+        count = rng.poisson(2 * settings.time_mask * len(x) / TIME_MASK_FRAMES)
+        for start, size in rng.integers((len(x), TIME_MASK_FRAMES + 1), size=(count, 2)):
             x[start : start + size] = mean
     return x

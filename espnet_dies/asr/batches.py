@@ -1,7 +1,7 @@
 """Minibatches from the feature cache, sized by ESPnet's samplers."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +10,11 @@ import torch
 from espnet2.samplers.build_batch_sampler import build_batch_sampler
 from torch.nn.utils.rnn import pad_sequence
 
-from espnet_dies.asr.augment import augment
 from espnet_dies.asr.features import Examples, Frontend
 from espnet_dies.corpus.feature_cache import Matrix
 from espnet_dies.files import Tree
-from espnet_dies.settings import Augment
 
+ORDERED_BATCH = 32
 FOLD_LENGTHS = (80000, 150)  # asr.sh's, in samples and tokens.
 
 
@@ -41,19 +40,13 @@ def pad(matrices: Sequence[Matrix]) -> tuple[torch.Tensor, torch.Tensor]:
 
 def make_batch(
     examples: Examples,
-    numbers: Sequence[int],
-    settings: Augment | None = None,
-    rng: np.random.Generator | None = None,
+    numbers: Iterable[int],
+    draw: Callable[[int], tuple[Matrix, list[int]]] | None = None,
 ) -> Batch:
-    items = [(n, examples.features[n], examples.tokens[n]) for n in numbers]
-    if settings and rng:
-        items = [(n, augment(x, settings, rng), text) for n, x, text in items]
-        if settings.join and rng.random() < settings.join:
-            items = [items[i] for i in rng.permutation(len(items))]
-            items = [
-                (n, np.concatenate([x - x.mean(0), y - y.mean(0)]), a + examples.space + b)
-                for (n, x, a), (_, y, b) in zip(items[::2], items[1::2], strict=False)
-            ] + items[len(items) // 2 * 2 :]
+    """`draw` gives the features and tokens that stand in for an utterance."""
+    items = [
+        (n, *(draw(n) if draw else (examples.features[n], examples.tokens[n]))) for n in numbers
+    ]
     items.sort(key=lambda item: -len(item[1]))
     texts = [torch.tensor(text, dtype=torch.long) for _, _, text in items]
     return Batch(
@@ -64,11 +57,19 @@ def make_batch(
     )
 
 
+def in_order(examples: Examples) -> Iterator[tuple[Batch, list[int]]]:
+    """The whole set in batches, each with its rows in the set's own order."""
+    count = len(examples.features)
+    for start in range(0, count, ORDERED_BATCH):
+        batch = make_batch(examples, range(start, min(start + ORDERED_BATCH, count)))
+        yield batch, np.argsort(batch.numbers).tolist()
+
+
 def stock_batches(examples: Examples, config: Tree) -> list[list[int]]:
     """The batches that `asr_train` would form from raw audio."""
     rate = Frontend(config).rate
     shapes = (
-        [round(u.seconds * rate) for u in examples.data.utterances],
+        [str(round(u.seconds * rate)) for u in examples.data.utterances],
         [f"{max(len(text), 1)},{len(config['token_list'])}" for text in examples.tokens],
     )
     with tempfile.TemporaryDirectory() as scratch:

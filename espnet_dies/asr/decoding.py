@@ -77,8 +77,11 @@ def decode(
 ) -> list[list[int]]:
     """Token ids for each utterance, from a model on the CPU."""
     settings = fit_decoding(settings, model)
-    cached = isinstance(features, FeatureCache)
-    lengths = features.lengths.tolist() if cached else [len(x) for x in features]
+    lengths = (
+        features.lengths.tolist()
+        if isinstance(features, FeatureCache)
+        else [len(x) for x in features]
+    )
     results: dict[int, list[int]] = {}
     with evaluating(model):
         for numbers in by_length(lengths, BATCH_FRAMES):

@@ -42,8 +42,8 @@ def _fold_statistics(model: Model, config: Tree) -> Tree:
             model.preencoder.linear_out.bias.zero_()
         layers = [(model.preencoder.linear_out.weight, model.preencoder.linear_out.bias)]
     for weight, bias in layers:
-        bias += weight.double() @ shift.double()
-        weight *= scale
+        bias.add_(weight.double() @ shift.double())
+        weight.mul_(scale)
     return config
 
 

@@ -3,15 +3,16 @@
 import hashlib
 import io
 import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import humanfriendly
 import numpy as np
 import torch
+from espnet2.tasks.asr import ASRTask
 from filelock import FileLock
 
-from espnet_dies.asr.model import ASRTask
 from espnet_dies.asr.tokens import Tokens
 from espnet_dies.corpus.audio import Samples, read_audio
 from espnet_dies.corpus.data_dir import DataSet
@@ -44,16 +45,25 @@ class Frontend:
         return matrix
 
 
+def cached(
+    stems: Sequence[Path], compute: Callable[[], Iterable[Sequence[Matrix]]]
+) -> list[FeatureCache]:
+    """The first worker to need these computes them, and the others wait for it."""
+    stems[0].parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(stems[0].with_suffix(".lock")):
+        if not all(map(FeatureCache.exists, stems)):
+            FeatureCache.write(stems, compute())
+    return [FeatureCache(stem) for stem in stems]
+
+
 def cached_features(data: DataSet, config: Tree, cache: Path) -> FeatureCache:
     """Keyed by the samples, the text and the front end's settings."""
-    stem = cache / f"features-{data.fingerprint}-{frontend_key(config)}"
-    cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(stem.with_suffix(".lock")):
-        if not FeatureCache.exists(stem):
-            frontend = Frontend(config)
-            audio = (read_audio(u.source, frontend.rate) for u in data.utterances)
-            FeatureCache.write([stem], ([frontend(samples)] for samples in audio))
-    return FeatureCache(stem)
+
+    def compute() -> Iterator[list[Matrix]]:
+        frontend = Frontend(config)
+        return ([frontend(read_audio(u.source, frontend.rate))] for u in data.utterances)
+
+    return cached([cache / f"features-{data.fingerprint}-{frontend_key(config)}"], compute)[0]
 
 
 def write_statistics(features: FeatureCache, path: Path) -> None:
@@ -74,11 +84,12 @@ class Examples:
     data: DataSet
     features: FeatureCache
     tokens: list[list[int]]
-    space: list[int]  # What goes between the tokens of two transcripts that are joined.
+    speller: Tokens
+    space: list[int]  # What goes between the tokens of two words.
 
     @classmethod
     def of(cls, data: DataSet, config: Tree, cache: Path) -> "Examples":
         tokens = Tokens(config)
         ids = [tokens.encode(u.text) for u in data.utterances]
-        space = tokens.encode(" ") if config["token_type"] == "char" else []
-        return cls(data, cached_features(data, config, cache), ids, space)
+        space = tokens.encode("a a")[1:-1] if config["token_type"] == "char" else []
+        return cls(data, cached_features(data, config, cache), ids, tokens, space)

@@ -1,11 +1,12 @@
 """Building, saving and loading stock ESPnet models."""
 
 import argparse
+import hashlib
 import io
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import torch
 from espnet2.asr.ctc import CTC
 from espnet2.legacy.nets.pytorch_backend.rnn.encoders import RNNP
+from espnet2.tasks.asr import ASRTask
 
 from espnet_dies.asr.fast.decoder import FastRNNDecoder
 from espnet_dies.asr.fast.encoder import FastRNNEncoder
@@ -20,9 +22,6 @@ from espnet_dies.errors import UserError, examples
 from espnet_dies.files import Tree, read_yaml, write
 from espnet_dies.search.job import CONFIG, WEIGHTS
 from espnet_dies.trees import flatten, with_values
-
-with redirect_stdout(io.StringIO()):  # It prints a note about Flash Attention.
-    from espnet2.tasks.asr import ASRTask as ASRTask
 
 type Model = Any  # An `ESPnetASRModel`; ESPnet ships no types.
 type Weights = dict[str, torch.Tensor]
@@ -138,6 +137,11 @@ def load_stock(config: Tree, weights: Path) -> Model:
     if missing or unused:
         raise UserError(f"{weights}: does not match its config ({examples(missing + unused)})")
     return model.eval()
+
+
+def digest(folder: Path) -> str:
+    with (folder / WEIGHTS).open("rb") as weights:
+        return hashlib.file_digest(weights, "sha256").hexdigest()[:16]
 
 
 def read_config(folder: Path) -> Tree:

@@ -1,26 +1,21 @@
 """A frozen ancestor that gives a lesson for each of a student's batches."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 from espnet2.legacy.nets.pytorch_backend.transformer.add_sos_eos import add_sos_eos
-from filelock import FileLock
 from torch import Tensor
 
-from espnet_dies.asr.batches import Batch, make_batch, pad
-from espnet_dies.asr.features import Examples, frontend_key
-from espnet_dies.asr.model import Model, evaluating, load_model, read_config
+from espnet_dies.asr.batches import Batch, in_order, pad
+from espnet_dies.asr.features import Examples, cached, frontend_key
+from espnet_dies.asr.model import Model, digest, evaluating, load_model, read_config
 from espnet_dies.asr.precision import Precision
 from espnet_dies.asr.teaching import Lesson, encoder_output
 from espnet_dies.corpus.feature_cache import FeatureCache, Matrix
 from espnet_dies.files import Tree
-from espnet_dies.search.job import WEIGHTS, Job
-
-CACHE_BATCH = 32
+from espnet_dies.search.job import Job
 
 
 def outputs(model: Model, *batch: Tensor, heads: bool = True) -> Lesson:
@@ -52,26 +47,20 @@ class Teacher:
         self._ctc = self._heads and settings.ctc > 0 and self._model.ctc is not None
         self.hint_size: int = (self._model.postencoder or self._model.encoder).output_size()
         self._caches: list[FeatureCache] = []
-        if settings.input == "clean" or frontend_key(config) != frontend_key(student):
-            self._cache(folder, Examples.of(job.train, config, job.cache), job.cache)
-
-    def _cache(self, folder: Path, examples: Examples, cache: Path) -> None:
-        with (folder / WEIGHTS).open("rb") as weights:
-            digest = hashlib.file_digest(weights, "sha256").hexdigest()[:16]
-        stem = cache / f"lessons-{folder.name}-{digest}-{examples.data.fingerprint}"
-        stems = [stem.with_name(f"{stem.name}-{part}") for part in ("encoder", "decoder")]
-        with FileLock(stem.with_suffix(".lock")):
-            if not all(map(FeatureCache.exists, stems)):
-                FeatureCache.write(stems, self._all_outputs(examples))
-        self._caches = [FeatureCache(stem) for stem in stems]
+        wanted = settings.input == "augmented" or job.learning.augment.splice > 0
+        self.is_live = wanted and frontend_key(config) == frontend_key(student)
+        if not self.is_live:
+            stem = f"lessons-{folder.name}-{digest(folder)}-{job.train.fingerprint}"
+            self._caches = cached(
+                [job.cache / f"{stem}-{part}" for part in ("encoder", "decoder")],
+                lambda: self._all_outputs(Examples.of(job.train, config, job.cache)),
+            )
 
     def _all_outputs(self, examples: Examples) -> Iterator[tuple[Matrix, Matrix]]:
-        count = len(examples.features)
-        for start in range(0, count, CACHE_BATCH):
-            batch = make_batch(examples, range(start, min(start + CACHE_BATCH, count)))
+        for batch, rows in in_order(examples):
             with self._precision.autocast():
                 lesson = outputs(self._model, *batch.to(self._device))
-            for row in np.argsort(batch.numbers):
+            for row in rows:
                 tokens = batch.text_lengths[row] + 1
                 logits = torch.zeros(0, 1) if lesson.decoder is None else lesson.decoder[row]
                 encoded = lesson.encoded[row, : lesson.frames[row]]

@@ -4,6 +4,7 @@ import argparse
 import math
 import random
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,13 @@ from espnet2.schedulers.abs_scheduler import (
     AbsValEpochStepScheduler,
 )
 from espnet2.tasks.abs_task import scheduler_classes
+from espnet2.tasks.asr import ASRTask
 
+from espnet_dies.asr.augment import augment
 from espnet_dies.asr.batches import Batch, by_length, make_batch, shuffled, stock_batches
 from espnet_dies.asr.features import Examples
 from espnet_dies.asr.inherit import inherit
 from espnet_dies.asr.model import (
-    ASRTask,
     Model,
     accelerate,
     build_stock,
@@ -28,9 +30,13 @@ from espnet_dies.asr.model import (
     load_model,
     resolve,
 )
+from espnet_dies.asr.muon import Muon
 from espnet_dies.asr.precision import Precision
+from espnet_dies.asr.splicing import Splicer
 from espnet_dies.asr.teacher import Teacher
 from espnet_dies.asr.teaching import TeacherStudent, encoder_output, watching
+from espnet_dies.asr.word_cuts import word_cuts
+from espnet_dies.corpus.feature_cache import Matrix
 from espnet_dies.files import Tree
 from espnet_dies.search.job import Job
 
@@ -92,6 +98,15 @@ class Trainer:
         self.teacher = None
         if job.teacher and settings.mu:
             self.teacher = Teacher(job.teacher, config, job, self.precision)
+        self.splicer = None
+        if (
+            job.aligner
+            and job.learning.augment.splice
+            and (not self.teacher or self.teacher.is_live)
+        ):
+            self.splicer = Splicer(
+                self.train_set, word_cuts(job.aligner, self.train_set, job.cache)
+            )
         parent = load_model(job.parent) if job.parent else None
 
         rng = seed_all(job.seed, 0)
@@ -100,6 +115,8 @@ class Trainer:
             lecun_init(student)
         if parent is not None:
             inherit(student, parent)
+        # Applied to the batch instead, so that a live teacher hears what the student hears.
+        self.specaug, student.specaug = student.specaug, None
         hint_size = self.teacher.hint_size if self.teacher and settings.lam else None
         self.model = TeacherStudent(accelerate(student, job.device), hint_size, settings)
         self.model.to(job.device)
@@ -109,8 +126,15 @@ class Trainer:
             batch = make_batch(self.train_set, order[: 1 + (frames < PROJECTION_FRAMES).sum()])
             with evaluating(self.model):
                 lesson = self.teacher(batch)
-                self.model.fit_projection(*batch.to(job.device)[:2], lesson)
-        self.optimiser = build_optimiser(self.config, self.model)
+                speech, lengths, *_ = batch.to(job.device)
+                self.model.fit_projection(speech, lengths, lesson)
+        if job.learning.training.muon:
+            options = {"fused": True} | self.config["optim_conf"]
+            self.optimiser: torch.optim.Optimizer = Muon(
+                self.model, self.precision.dtype, **options
+            )
+        else:
+            self.optimiser = build_optimiser(self.config, self.model)
         self.scheduler = build_scheduler(self.config, self.optimiser)
         self.scaler = self.precision.scaler()
 
@@ -119,13 +143,28 @@ class Trainer:
         names = ("model", "optimiser", "scheduler", "scaler")
         return {name: part for name in names if (part := getattr(self, name)) is not None}
 
+    def draw_batch(self, numbers: list[int], rng: np.random.Generator) -> Batch:
+        settings, examples = self.job.learning.augment, self.train_set
+
+        def draw(number: int) -> tuple[Matrix, list[int]]:
+            if self.splicer and rng.random() < settings.splice:
+                features, tokens = self.splicer(number, rng)
+            else:
+                features, tokens = examples.features[number], examples.tokens[number]
+            return augment(features, settings, rng), tokens
+
+        batch = make_batch(examples, numbers, draw)
+        if self.specaug is None:
+            return batch
+        return replace(batch, speech=self.specaug(batch.speech, batch.speech_lengths)[0])
+
     def train_epoch(self, epoch: int) -> Stats:
         learning, rng = self.job.learning, seed_all(self.job.seed, epoch)
         batches = shuffled(self.batches, self.train_set, learning.training.shuffle, rng)
         accumulate, totals = self.config["accum_grad"], Counter[str]()
         self.model.train()
         for count, numbers in enumerate(batches, 1):
-            batch = make_batch(self.train_set, numbers, learning.augment, rng)
+            batch = self.draw_batch(numbers, rng)
             with self.precision.autocast(), watching(self.model.student) as seen:
                 lesson = self.teacher(batch) if self.teacher else None
                 loss, stats, _ = self.model(*batch.to(self.job.device), lesson)

@@ -10,13 +10,13 @@ import torch
 from espnet2.asr.ctc import CTC
 from espnet2.asr.decoder.rnn_decoder import build_attention_list
 from espnet2.tasks.abs_task import optim_classes, scheduler_classes
+from espnet2.tasks.asr import ASRTask
 from pydantic import Field
 
 from espnet_dies.asr.features import Frontend, cached_features, write_statistics
 from espnet_dies.asr.model import (
     SIDE_FILES,
     STATS,
-    ASRTask,
     build_stock,
     count_parameters,
     resolve,
@@ -102,7 +102,7 @@ def _problems(config: Tree, defaults: Tree) -> Iterator[str]:
 def check_config(given: Tree, source: str, gpus: int) -> Tree:
     """Returns it with every default filled in, since stock cannot load a sparse config."""
     defaults = stock_defaults()
-    config = defaults | {"token_type": "char"}
+    config: Tree = defaults | {"token_type": "char"}
     config |= {
         key: {} if value is None and defaults.get(key) == {} else value
         for key, value in given.items()

@@ -40,7 +40,7 @@ class Recording:
 
 def _read_part(root: Path, part: str) -> list[Recording]:
     listing = root / "etc" / f"an4_{part}.transcription"
-    recordings, problems = {}, []
+    recordings, problems = {}, list[str]()
     for number, line in enumerate(read_text(listing).split("\n"), 1):
         if match := re.fullmatch(r"(.*)\((\w+)-(\w+)-(\w+)\)", line.strip()):
             words, name, speaker, channel = match.groups()

@@ -1,5 +1,7 @@
 """Rows of float32 per utterance, in one file that workers share through the page cache."""
 
+import os
+import weakref
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -21,7 +23,8 @@ class FeatureCache:
 
     def __init__(self, stem: Path) -> None:
         index = read_json(stem.with_suffix(".json"))
-        self._path = stem.with_suffix(".f32")
+        self._file = os.open(stem.with_suffix(".f32"), os.O_RDONLY)
+        weakref.finalize(self, os.close, self._file)
         self.width: int = index["width"]
         self.lengths = np.array(index["lengths"])
         self._starts = 4 * self.width * np.concatenate([[0], self.lengths.cumsum()])
@@ -51,5 +54,10 @@ class FeatureCache:
         return len(self.lengths)
 
     def __getitem__(self, number: int) -> Matrix:
-        count, start = self.lengths[number] * self.width, self._starts[number]
-        return np.fromfile(self._path, np.float32, count, offset=start).reshape(-1, self.width)
+        matrix = np.empty((self.lengths[number], self.width), np.float32)
+        if (
+            matrix.size
+            and os.preadv(self._file, [matrix.data], self._starts[number]) < matrix.nbytes
+        ):
+            raise OSError("a file in the run's cache folder was cut short")
+        return matrix

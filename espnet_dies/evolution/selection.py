@@ -31,7 +31,7 @@ def pareto_front(points: Iterable[Point]) -> list[Point]:
 
 def pareto_fitness(points: Sequence[Point], ancestors: Iterable[Point]) -> list[float]:
     """Each point's layer among its siblings and the ancestors' front; error orders a layer."""
-    left, fitness, layer = {*points, *pareto_front(ancestors)}, {}, 0
+    left, fitness, layer = {*points, *pareto_front(ancestors)}, dict[Point, float](), 0
     while left:
         front = pareto_front(left)
         fitness |= {point: layer + place / len(front) for place, point in enumerate(front)}

@@ -80,7 +80,7 @@ def make_blueprint(config: SearchConfig, asr: Tree, source: object) -> Blueprint
     if config.size_genes:
         taken = {path for gene in listed.values() for path in gene.paths}
         listed = {n: gene for n, gene in _size_genes(asr) if gene.path not in taken} | listed
-    genes, problems, owners = {}, [], dict[str, str]()
+    genes, problems, owners = {}, list[str](), dict[str, str]()
     for name, gene in listed.items():
         try:
             if not fixed.keys() & set(gene.paths):

@@ -70,9 +70,9 @@ def starting_point(experiment: Experiment) -> Vector:
     return experiment.sizer.shrink(start, budget) if budget else start
 
 
-def original_models(config: SearchConfig) -> list[Individual]:
-    names = originals(config)
-    return [Individual(id=name, generation=0, kind="original") for name in names]
+def first_generation(experiment: Experiment, epochs: int) -> list[Individual]:
+    given = [Individual(id=n, generation=0, kind="original") for n in originals(experiment.config)]
+    return [*given, initial_individual(experiment, epochs)]
 
 
 def initial_individual(experiment: Experiment, epochs: int) -> Individual:

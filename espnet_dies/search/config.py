@@ -2,10 +2,10 @@
 
 import math
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import humanfriendly
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from espnet_dies.evolution.genes import Gene
 from espnet_dies.settings import Learning, Settings
@@ -84,6 +84,7 @@ class SearchConfig(Learning):
     size_genes: bool = False
     objective: Objective = Objective()
     max_params: Size | None = None
+    max_share: float | None = Field(default=None, gt=0)  # `max_params` given as a percentage.
     teacher_rule: Literal["paper", "best"] = "paper"
     inherit: Inherit = Inherit()
     early_stop: EarlyStop = EarlyStop()
@@ -91,6 +92,19 @@ class SearchConfig(Learning):
     time_limit: Seconds | None = None
     teacher: str | None = None
     parent: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_percentage(cls, tree: dict[str, Any]) -> dict[str, Any]:
+        if match := re.fullmatch(r"(\d+\.?\d*) ?%", str(tree.get("max_params"))):
+            return tree | {"max_params": None, "max_share": float(match[1]) / 100}
+        return tree
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        if self.teacher and self.mode == "cma":
+            raise ValueError("teacher: mode 'cma' has no teaching; choose another mode")
+        return self
 
     @field_validator("genes", mode="before")
     @classmethod

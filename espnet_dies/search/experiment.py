@@ -16,7 +16,7 @@ from espnet_dies.search.blueprint import Blueprint
 from espnet_dies.search.config import SearchConfig
 from espnet_dies.search.job import CONFIG, Job
 from espnet_dies.search.records import Individual
-from espnet_dies.search.run_directory import RunDirectory
+from espnet_dies.search.run_directory import INITIAL, RunDirectory
 from espnet_dies.settings import Decoding
 
 
@@ -67,6 +67,7 @@ class Experiment:
             seed=zlib.crc32(f"{run_seed} {individual.id}".encode()),
             teacher=folder(individual.teacher),
             parent=folder(individual.parent),
+            aligner=folder(INITIAL if individual.generation else None),
             trial=individual.trial,
             device=self.device,
         )

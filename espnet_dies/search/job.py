@@ -37,6 +37,7 @@ class Job:
     seed: int
     teacher: Path | None = None
     parent: Path | None = None
+    aligner: Path | None = None  # The model that finds the words to splice.
     trial: Trial | None = None
     device: str = "cpu"
 

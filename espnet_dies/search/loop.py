@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -31,37 +32,28 @@ class Search:
         self._work_done = 0.0
 
     def evolve(self) -> None:
-        experiment, schedule = self.experiment, self.schedule
-        ancestors = self._generation(
-            "00000",
-            lambda: [
-                *breeding.original_models(self.config),
-                breeding.initial_individual(experiment, schedule.initial_epochs),
-            ],
-            [],
-            schedule.initial_epochs,
-        )
-        number, strategy = 0, None
-        while self._goes_on(number + 1):
-            number, strategy = number + 1, strategy or self._strategy()
+        experiment, schedule, strategy = self.experiment, self.schedule, None
+        first = partial(breeding.first_generation, experiment, schedule.initial_epochs)
+        ancestors, n = self._generation("00000", first, [], schedule.initial_epochs), 0
+        while self._goes_on(n + 1):
+            n, strategy = n + 1, strategy or self._strategy()
             samples = strategy.ask()  # Line 5
-            ancestors += self._generation(  # Lines 6-7
-                name := f"{number:05}",
-                lambda n=number, x=samples: breeding.children(  # type: ignore[misc]
-                    experiment, n, x, ancestors, schedule.child_epochs
-                ),
-                ancestors,
-                schedule.generation_work,
+            breed = partial(
+                breeding.children, experiment, n, samples, ancestors, schedule.child_epochs
             )
-            generation = self.generations[name]
+            children = self._generation(
+                f"{n:05}", breed, ancestors, schedule.generation_work
+            )  # 6-7
+            fitness = self.generations[f"{n:05}"].fitness or ()
             strategy.tell(  # Line 9
-                np.array([child.vector for child in generation.individuals]),
-                [math.inf if value is None else value for value in generation.fitness or ()],
+                np.array([child.individual.vector for child in children]),
+                [math.inf if value is None else value for value in fitness],
             )
-        if self.config.finish.epochs and number:
+            ancestors = ancestors + children
+        if self.config.finish.epochs and n:
             self._generation(
-                f"{number:05}_finish",
-                lambda: schedule.fit_finish(breeding.finalists(experiment, number, ancestors)),
+                f"{n:05}_finish",
+                lambda: schedule.fit_finish(breeding.finalists(experiment, n, ancestors)),
                 ancestors,
                 schedule.finish_work,
             )

@@ -10,7 +10,7 @@ from espnet_dies.search import exports, tasks
 from espnet_dies.search.job import RESULT, Outcome
 from espnet_dies.search.progress import describe
 from espnet_dies.search.records import Result, lineage
-from espnet_dies.search.run_directory import RunDirectory
+from espnet_dies.search.run_directory import INITIAL, RunDirectory
 from espnet_dies.search.setup import reopen_experiment
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,7 @@ def retrain(
                 folder=again[step.id],
                 teacher=again.get(step.teacher or "", job.teacher),
                 parent=again.get(step.parent or "", job.parent),
+                aligner=job.aligner and again.get(INITIAL, job.aligner),
             )
             saved = job.folder / RESULT
             outcome = Outcome(**read_json(saved)) if saved.exists() else None

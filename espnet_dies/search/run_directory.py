@@ -99,7 +99,7 @@ class RunDirectory:
 
     def choose(self, max_params: int | None = None, max_degradation: float = 0) -> Result:
         """The lowest dev CER within the budget, which is the search's own unless given."""
-        budget, results = max_params or self.manifest()["search"]["max_params"], self.results()
+        budget, results = max_params or self.manifest()["max_params"], self.results()
         found = points(results.values())
         if chosen := choose_model(found, budget, max_degradation):
             return results[chosen.id]

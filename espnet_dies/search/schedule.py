@@ -11,7 +11,7 @@ from espnet_dies.search.breeding import finish_sizes, initial_individual
 from espnet_dies.search.experiment import Experiment
 from espnet_dies.search.records import Individual
 
-# Rough allowances, in epochs of the initial model: a teacher, and an individual's set-up and decode.
+# Rough allowances, in initial epochs: a teacher, and an individual's set-up and decoding.
 TEACHER_FACTOR, OVERHEAD_EPOCHS = 1.3, 1
 SAFETY = 0.92
 

@@ -102,7 +102,7 @@ def _prepare_base(
         shutil.copytree(run.folder("original"), run.base, dirs_exist_ok=True)
         (run.base / "model.pth").unlink()
     asr = pool.submit(tasks.fit_to_data, asr, data[0], data[1], run.base, run.cache).result()
-    if config.teacher and config.mode != "cma":
+    if config.teacher:
         name = list(originals(config))[-1]
         if read_yaml(run.folder(name) / CONFIG)["token_list"] != asr["token_list"]:
             if config.mode == "dec":
@@ -181,6 +181,12 @@ def open_experiment(
         if is_new:
             _prepare_base(request, checked[1], run, data, pool)
         blueprint = replace(checked[0], asr=read_yaml(run.base / CONFIG))
+        if config.max_share:
+            whole = (
+                read_yaml(run.folder("original") / CONFIG) if originals(config) else blueprint.asr
+            )
+            budget = int(config.max_share * pool.submit(tasks.size_of, whole).result())
+            config = config.model_copy(update={"max_params": max(budget, 1)})
         device = "cuda" if gpus else "cpu"
         experiment = Experiment(
             config, blueprint, request.decoding, data[0], data[1], run, pool, workers, device
@@ -188,7 +194,8 @@ def open_experiment(
         _check_budgets(experiment, request.source)
         if recording:
             kept = {} if is_new else {"versions": run.manifest()["versions"]}
-            write_json(run.manifest_file, _manifest(request, *data[:2]) | kept)
+            manifest = _manifest(request, *data[:2]) | {"max_params": config.max_params}
+            write_json(run.manifest_file, manifest | kept)
         yield experiment
 
 

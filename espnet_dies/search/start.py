@@ -45,7 +45,7 @@ def run_search(
         run = experiment.run
         log.info("%s\n%s", experiment.train, experiment.valid)
         if not cache_only:
-            with Display(request.config) as display:
+            with Display(experiment.config) as display:
                 Search(experiment, Schedule(experiment, started), display).evolve()
             write_json(run.manifest_file, run.manifest() | {"finished": True})
     return run

@@ -34,14 +34,14 @@ def front_table(run: RunDirectory, results: Mapping[str, Result]) -> str:
     listed = shortlist(results)
     scores = {result.id: run.scores(result.id) for result in listed}
     sets = sorted({name for by_set in scores.values() for name in by_set})
-    chosen = choose_model(points(listed), run.manifest()["search"]["max_params"])
+    chosen = choose_model(points(listed), run.manifest()["max_params"])
     rates = [f"{name} {rate}" for name in ("dev", *sets) for rate in ("CER", "WER")]
     rows = [["model", "parameters", *rates, ""]]
     for result in listed:
         outcome, tested = result.outcome, scores[result.id]
         figures = [outcome.dev_cer, outcome.dev_wer]
         figures += [tested.get(name, {}).get(rate) for name in sets for rate in ("cer", "wer")]
-        notes = [result.individual.kind] if not result.individual.generation else []
+        notes: list[str] = [result.individual.kind] if not result.individual.generation else []
         notes += ["chosen"] if chosen and chosen.id == result.id else []
         shown = ["" if figure is None else f"{figure:.2f}" for figure in figures]
         rows.append([result.id, f"{outcome.params:,}", *shown, ", ".join(notes)])

@@ -1,5 +1,7 @@
 """ESPnet's joint CTC/attention beam search, batched over utterances and hypotheses."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -97,7 +99,7 @@ def beam_search(
     best_score = np.full(count, -np.inf)
     best_by_length = np.full((count, frames.max() + END_LENGTHS + 3), np.nan)
     for step in range(frames.max()):
-        gains = (1 - weight) * attention.score(utterances, last) if attention else 0
+        gains: Any = (1 - weight) * attention.score(utterances, last) if attention else 0
         if ctc:
             ctc_gains = weight * ctc.score(utterances, last)
             if attention and (wide := int(PRE_BEAM_RATIO * beam)) < ctc_gains.shape[1]:

@@ -41,9 +41,9 @@ class Operands(NamedTuple):
     def trace(self, gates: Tensor, keep: Tensor) -> list[Tensor]:
         """The fields of `Trace`, ready to be filled."""
         rows, (_, frames, width) = len(gates), self.values.shape
-        seen, old_h, old_c = gates.new_empty(3, *keep.shape)
+        seen, old_h, old_c = gates.new_zeros(3, *keep.shape)
         queries, weights = torch.empty(rows, len(self.query)), torch.zeros(rows, frames)
-        return [gates, keep, seen, queries, weights, gates.new_empty(rows, width), old_h, old_c]
+        return [gates, keep, seen, queries, weights, gates.new_zeros(rows, width), old_h, old_c]
 
 
 def uniform_attention(frames: Array, width: int) -> Array:
@@ -59,7 +59,8 @@ class _FirstLayer(torch.autograd.Function):
         ctx: Any, packing: Packing, frames: Array, gates: Tensor, keep: Tensor, *tensors: Tensor
     ) -> tuple[Tensor, Tensor]:
         operands = Operands(*tensors)
-        trace, out = operands.trace(gates.clone(), keep), gates.new_empty(keep.shape)
+        trace, out = operands.trace(gates.clone(), keep), gates.new_zeros(keep.shape)
+        trace[0][packing.offsets[-1] :] = 0  # Filler rows take no gradient.
         uniform = uniform_attention(frames[packing.order], operands.keys.size(1))
         layout = (packing.offsets, packing.order, frames, uniform)
         arrays = Trace(*map(array, trace))
@@ -73,7 +74,7 @@ class _FirstLayer(torch.autograd.Function):
         packing, layout, operands, trace = vars(ctx).pop("saved")
         gates, _, seen, queries, weights, contexts, old_h, _ = trace
         d_out, d_contexts = d_outputs[0].contiguous(), d_outputs[1].float().contiguous().clone()
-        d_queries, d_bias = gates.new_empty(queries.shape), torch.zeros(1, gates.size(1))
+        d_queries, d_bias = gates.new_zeros(queries.shape), torch.zeros(1, gates.size(1))
         gradient = [torch.zeros(tensor.shape) for tensor in operands[:5]]
         query, context, recurrent = (pack(weight.to(gates.dtype)) for weight in operands[5:8])
         decoder_kernels.backward(
@@ -95,10 +96,9 @@ class _FirstLayer(torch.autograd.Function):
 
 class FastRNNDecoder(RNNDecoder):
     @staticmethod
-    def replaces(module: torch.nn.Module | None) -> bool:
-        decoder: Any = module
+    def replaces(decoder: Any) -> bool:
         return (
-            type(module) is RNNDecoder
+            type(decoder) is RNNDecoder
             and decoder.dtype == "lstm"
             and decoder.num_encs == 1
             and decoder.sampling_probability == 0

@@ -20,7 +20,7 @@ class Cell(NamedTuple):
 class Trace(NamedTuple):
     """A row per output token: all that the backward pass needs."""
 
-    gates: Array
+    gates: Array  # first the token's share of the sums, then the activations
     keep: Array  # the dropout mask on the state that attention sees
     seen: Array  # that state
     queries: Array
@@ -58,7 +58,8 @@ def step(
     copy(trace.contexts[start:end], contexts)
     copy(trace.old_h[start:end], h)
     sums = np.empty((count, trace.gates.shape[1]), np.float32)
-    matmul(sums, trace.contexts[start:end], cell.context, False)
+    copy(sums, trace.gates[start:end])
+    matmul(sums, trace.contexts[start:end], cell.context, True)
     matmul(sums, h[:count], cell.recurrent, True)
     cell_forward(trace.gates[start:end], sums, cell.bias, c, h, trace.old_c[start:])
 

@@ -1,4 +1,4 @@
-"""An LSTM layer over packed rows. Torch does the large products, kernels the recurrence."""
+"""An LSTM layer over packed rows. Kernels run the steps; torch takes the gradients' products."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -39,15 +39,15 @@ def pad_gates(weight: torch.Tensor, width: int) -> torch.Tensor:
 
 @kernel
 def cell_forward(gates: Array, sums: Array, bias: Array, c: Array, h: Array, old_c: Array) -> None:
-    """One step. `gates` comes in as the input's share and leaves as the four activations."""
+    """One step, from the weighted `sums`. Fills `gates` with the four activations."""
     units = c.shape[1]
     for row in range(len(gates)):
         for j in range(0, units, LANES):
             k, m, n = j + units, j + 2 * units, j + 3 * units
-            i = sigmoid(load(gates, row, j) + load(sums, row, j) + load(bias, 0, j))
-            f = sigmoid(load(gates, row, k) + load(sums, row, k) + load(bias, 0, k))
-            g = tanh(load(gates, row, m) + load(sums, row, m) + load(bias, 0, m))
-            o = sigmoid(load(gates, row, n) + load(sums, row, n) + load(bias, 0, n))
+            i = sigmoid(load(sums, row, j) + load(bias, 0, j))
+            f = sigmoid(load(sums, row, k) + load(bias, 0, k))
+            g = tanh(load(sums, row, m) + load(bias, 0, m))
+            o = sigmoid(load(sums, row, n) + load(bias, 0, n))
             before = load(c, row, j)
             after = f * before + i * g
             store(gates, row, j, i)
@@ -99,24 +99,28 @@ def copy(target: Array, source: Array) -> None:
 def _forward(
     offsets: Array,
     reverse: bool,
-    weight: Array,
+    w_in: Array,
+    w_h: Array,
     bias: Array,
+    remember: bool,
+    x: Array,
     gates: Array,
     old_h: Array,
     old_c: Array,
     out: Array,
-    remember: bool,
 ) -> None:
+    """The input's product is taken here too, which spares it a round trip through memory."""
     batch, units, steps = offsets[1], out.shape[1], len(offsets) - 1
     h, c = np.zeros((batch, units), out.dtype), np.zeros((batch, units), np.float32)
     sums = np.empty((batch, 4 * units), np.float32)
     for step in range(steps):
         t = steps - 1 - step if reverse else step
         start, end = offsets[t], offsets[t + 1]
-        kept = start if remember else 0
-        copy(old_h[kept : kept + end - start], h)
-        matmul(sums, h[: end - start], weight, False)
-        cell_forward(gates[start:end], sums, bias, c, h, old_c[kept:])
+        kept = slice(start, end) if remember else slice(0, end - start)
+        copy(old_h[kept], h)
+        matmul(sums, x[start:end], w_in, False)
+        matmul(sums, h[: end - start], w_h, True)
+        cell_forward(gates[kept], sums, bias, c, h, old_c[kept])
         copy(out[start:end], h)
 
 
@@ -147,17 +151,18 @@ class _Layer(torch.autograd.Function):
         for direction in range(out.size(1)):
             w_in, w_h, bias = weights[3 * direction : 3 * direction + 3]
             w_in, w_h = w_in.to(x.dtype), w_h.to(x.dtype)
-            gates = x @ w_in.T
-            old_h, old_c = x.new_empty(2, len(x) if remember else offsets[1], units)
+            rows = len(x) if remember else offsets[1]
+            gates, (old_h, old_c) = x.new_empty(rows, 4 * units), x.new_empty(2, rows, units)
             old_h[offsets[-1] :] = gates[offsets[-1] :] = 0
             _forward(
                 offsets,
                 direction == 1,
+                pack(w_in.T),
                 pack(w_h.T),
                 array(bias.view(1, -1)),
-                *(array(tensor) for tensor in (gates, old_h, old_c, out[:, direction])),
                 remember,
-            )  # type: ignore[call-arg]
+                *(array(tensor) for tensor in (x, gates, old_h, old_c, out[:, direction])),
+            )
             ctx.directions.append((w_in, w_h, gates, old_h, old_c))
         return out
 
@@ -184,6 +189,9 @@ def lstm(x: torch.Tensor, offsets: Array, directions: Sequence[Sequence[Any]]) -
     Rows past `offsets[-1]` are filler: they give zeros and take no gradient.
     """
     units = directions[0][1].size(1)
+    x = pad_to(
+        x.to(compute_dtype()), round_up(x.size(1), 2)
+    ).contiguous()  # bfloat16 goes in pairs.
     weights = []
     for w_in, w_h, b_in, b_h in directions:
         weights += [
@@ -193,5 +201,5 @@ def lstm(x: torch.Tensor, offsets: Array, directions: Sequence[Sequence[Any]]) -
         ]
     if not torch.is_grad_enabled():
         weights = [weight.detach() for weight in weights]
-    out: torch.Tensor = _Layer.apply(x.to(compute_dtype()), offsets, *weights)
+    out: torch.Tensor = _Layer.apply(x, offsets, *weights)
     return out[:, :, :units].flatten(1)

@@ -1,0 +1,57 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+from espnet2.bin.asr_inference import Speech2Text
+from support import tiny_config
+
+from espnet_dies.asr.decoding import decode, fit_decoding
+from espnet_dies.asr.model import build_stock, lecun_init, load_model, save
+from espnet_dies.files import write_yaml
+from espnet_dies.settings import Decoding
+
+
+def assert_stocks_hypotheses(config, settings, folder):
+    model = build_stock(config)
+    lecun_init(model)
+    for weight in model.parameters():
+        weight.data *= 2.5  # Decisive outputs, so that near ties are rare.
+    write_yaml(folder / "config.yaml", config)
+    save(folder / "model.pth", model.state_dict())
+    ours = load_model(folder)
+    options = fit_decoding(settings, ours).model_dump()
+    stock = Speech2Text(folder / "config.yaml", folder / "model.pth", **options)
+    stock.asr_model.frontend = None
+    features = [torch.randn(frames, 12).numpy() for frames in (90, 17, 55, 56, 30, 16)]
+    found = decode(ours, features, settings)
+    assert [[t for t in ids if t] for ids in found] == [stock(np.array(x))[0][2] for x in features]
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_the_batched_search_gives_stocks_hypotheses(seed, tmp_path):
+    pick = random.Random(seed)
+    torch.manual_seed(seed)
+    values = {
+        "decoder_conf.num_layers": pick.randint(1, 2),
+        "decoder_conf.context_residual": pick.random() < 0.5,
+        "model_conf.ctc_weight": [0.5, 0.5, 0.0, 1.0][seed % 4],
+    }
+    settings = Decoding(
+        beam_size=pick.choice([1, 3, 8, 12]),
+        ctc_weight=pick.choice([0.3, 0.5, 0.9]),
+        penalty=pick.choice([0, 0, 0.4, -0.2]),
+    )
+    assert_stocks_hypotheses(tiny_config(**values), settings, tmp_path)
+
+
+def test_other_architectures_take_stocks_search(tmp_path):
+    torch.manual_seed(0)
+    sizes = {"attention_heads": 2, "linear_units": 8, "num_blocks": 1}
+    config = tiny_config(
+        encoder="transformer",
+        encoder_conf=sizes | {"output_size": 8},
+        decoder="transformer",
+        decoder_conf=sizes,
+    )
+    assert_stocks_hypotheses(config, Decoding(beam_size=3), tmp_path)
