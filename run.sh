@@ -85,7 +85,9 @@ runs() { [ "${stage}" -le "${2:-$1}" ] && [ "${stop_stage}" -ge "$1" ]; }
 
 data=data/${corpus}
 exp=exp/${corpus}/${tag:-$(basename "${config%.*}")}
-if runs 1 5 || { runs 10 12 && [ ! -f "${data}/test/wav.scp" ]; }; then
+# This file is written last, and its paths are absolute, so it also shows a folder that has moved.
+first_wav=$(sed -n '1s/^[^ ]* //p' "${data}/test/wav.scp" 2>/dev/null || true)
+if runs 1 5 || { runs 10 14 && [ ! -f "${first_wav}" ]; }; then
     echo "Stages 1-5: data in ${data}"
     dies prepare "${corpus}" "${data}" ${an4:+--an4 "${an4}"}
 fi
@@ -105,7 +107,7 @@ elif runs 10; then
     echo "Stage 10: statistics and features in ${exp}"
     dies "${search[@]}" --cache_only
 fi
-if runs 12 || { runs 13 14 && [ ! -d "${exp}/chosen" ]; }; then
+if runs 12 14; then # It does only what is missing.
     echo "Stage 12: decoding ${data}/test"
     dies decode "${exp}" --data "${data}/test" ${nj:+--nj "${nj}"}
 fi

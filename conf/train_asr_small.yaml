@@ -1,8 +1,8 @@
 # The default's initial individual: a projected BLSTM of just under a million parameters.
 frontend_conf:
     n_fft: 512
-    win_length: 512
-    hop_length: 320
+    win_length: 400
+    hop_length: 224 # 28 ms after subsampling. At 40 ms, CTC cannot spell out fast speech.
     n_mels: 80
 normalize: utterance_mvn
 normalize_conf:
@@ -10,18 +10,19 @@ normalize_conf:
 
 encoder: rnn
 encoder_conf:
-    num_layers: 3
-    hidden_size: 128
-    output_size: 128
+    num_layers: 4
+    hidden_size: 112
+    output_size: 112
     subsample: [2]
     dropout: 0.1
 decoder: rnn
 decoder_conf:
     num_layers: 1
-    hidden_size: 96
+    hidden_size: 72
+    context_residual: true
     dropout: 0.1
     att_conf:
-        adim: 64
+        adim: 48
         aconv_chans: 10
         aconv_filts: 15
 model_conf:
@@ -30,7 +31,7 @@ model_conf:
 
 optim: adamw
 optim_conf:
-    lr: 1.0e-2
+    lr: 8.0e-3
     weight_decay: 0.1
 scheduler: onecyclelr # total_steps and max_lr are filled in for each individual.
 scheduler_conf:

@@ -36,7 +36,8 @@ def _fold_statistics(model: Model, config: Tree) -> Tree:
     else:
         if model.preencoder is None:
             width = len(scale)
-            config |= {"preencoder": "linear", "preencoder_conf": {"output_size": width}}
+            sizes = {"input_size": width, "output_size": width}
+            config |= {"preencoder": "linear", "preencoder_conf": sizes}
             model.preencoder = LinearProjection(width, width)
             model.preencoder.linear_out.weight.copy_(torch.eye(width))
             model.preencoder.linear_out.bias.zero_()
@@ -53,8 +54,8 @@ def export_model(folder: Path, out: Path, decoding: Decoding, card: Tree) -> Non
         config = _fold_statistics(model, config)
     if config["encoder"] in ("rnn", "vgg_rnn"):  # Stock keeps this dropout on when it decodes.
         config = with_values(config, {"encoder_conf.dropout": 0.0})
-    write_json(out / CARD, card | {"params": count_parameters(model)})
     (out / WEIGHTS).unlink(missing_ok=True)  # Never an old model under a new config.
+    write_json(out / CARD, card | {"params": count_parameters(model)})
     copy_side_files(config, folder, out)
     write_yaml(out / CONFIG, config)
     write_yaml(out / DECODING, fit_decoding(decoding, model).model_dump())

@@ -62,7 +62,7 @@ def _encoder(stack: Any, shared: int) -> Iterator[tuple[str, Layout]]:
     reads = [("input", getattr(stack, f"{name}0").input_size)]
     for layer in range(stack.elayers):
         is_last = layer == stack.elayers - 1
-        role = "last" if is_last and (shared or not layer) else f"layer{layer}"
+        role = "last" if is_last and shared else f"layer{layer}"
         states, prefix = [], f"encoder.enc.0.{name}{layer}"
         for suffix in ("_l0", "_l0_reverse")[: 1 + stack.bidir]:
             gates = 4 if "lstm" in stack.typ else 3

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 from espnet2.main_funcs.pack_funcs import unpack
+from espnet2.tasks.asr import ASRTask
+from espnet2.utils.get_default_kwargs import get_default_kwargs
 
 from espnet_dies.asr.model import SIDE_FILES, STATS, load, load_stock, resolve, save, side_files
 from espnet_dies.asr.training_config import stock_defaults
 from espnet_dies.errors import UserError
 from espnet_dies.files import Tree, read_yaml, write, write_yaml
 from espnet_dies.search.job import CONFIG, WEIGHTS
-from espnet_dies.trees import with_values
+from espnet_dies.trees import flatten, with_values
 
 # In the order that ESPnet's recipes prefer them.
 WEIGHT_FILES = (WEIGHTS, "valid.acc.ave.pth", "valid.*.ave.pth", "valid.*.best.pth", "latest.pth")
@@ -66,6 +68,13 @@ def import_model(name: str, folder: Path) -> Tree:
             raise UserError(f"{name}: is not a hybrid CTC/attention model, so it cannot teach one")
         if config["input_size"] or not config["frontend"]:
             raise UserError(f"{name}: was trained on outside features; give one with a front end")
+        for part in ASRTask.class_choices_list:
+            if part.name in ("encoder", "decoder") and config[part.name]:  # Spell out their sizes.
+                key, stock = (
+                    f"{part.name}_conf",
+                    get_default_kwargs(part.get_class(config[part.name])),
+                )
+                config[key] = with_values(stock, flatten(config[key]))
         for key, place in side_files(config).items():
             # Recipes write these paths relative to their own folder, above the experiment's.
             roots = (*config_file.absolute().parents, Path())

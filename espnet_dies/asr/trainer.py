@@ -104,9 +104,7 @@ class Trainer:
             and job.learning.augment.splice
             and (not self.teacher or self.teacher.is_live)
         ):
-            self.splicer = Splicer(
-                self.train_set, word_cuts(job.aligner, self.train_set, job.cache)
-            )
+            self.splicer = Splicer(self.train_set, word_cuts(job.aligner, job.train, job.cache))
         parent = load_model(job.parent) if job.parent else None
 
         rng = seed_all(job.seed, 0)

@@ -9,8 +9,9 @@ import torch
 
 from espnet_dies.asr.batches import in_order
 from espnet_dies.asr.features import Examples, cached
-from espnet_dies.asr.model import Model, digest, evaluating, load_model
+from espnet_dies.asr.model import Model, digest, evaluating, load_model, read_config
 from espnet_dies.asr.teaching import encoder_output
+from espnet_dies.corpus.data_dir import DataSet
 from espnet_dies.corpus.feature_cache import FeatureCache, Matrix
 
 # CTC may emit a word's first token a little before the word starts.
@@ -39,14 +40,14 @@ def _cuts(model: Model, encoded: torch.Tensor, examples: Examples, number: int) 
         if low >= len(x):
             return NOWHERE
         cuts.append(low + int(np.argmin(loudness[low : max(onsets[start] + LATE_FRAMES, low + 1)])))
-    return np.array([*cuts, len(x)], np.float32)[:, None]
+    return np.array([*cuts, len(x)], np.float32)[:, None] / len(x)
 
 
-def word_cuts(aligner: Path, examples: Examples, cache: Path) -> FeatureCache:
-    """A column of frame numbers for each utterance. The aligner shares the examples' tokens."""
+def word_cuts(aligner: Path, data: DataSet, cache: Path) -> FeatureCache:
+    """For each utterance, a column of cuts as shares of its length."""
 
     def align() -> Iterator[list[Matrix]]:
-        model = load_model(aligner)
+        model, examples = load_model(aligner), Examples.of(data, read_config(aligner), cache)
         for batch, rows in in_order(examples):
             with evaluating(model):
                 encoded, frames = encoder_output(model.encode(batch.speech, batch.speech_lengths))
@@ -58,4 +59,4 @@ def word_cuts(aligner: Path, examples: Examples, cache: Path) -> FeatureCache:
                 ]
             yield from ([cuts] for cuts in found)
 
-    return cached([cache / f"cuts-{digest(aligner)}-{examples.data.fingerprint}"], align)[0]
+    return cached([cache / f"cuts-{digest(aligner)}-{data.fingerprint}"], align)[0]

@@ -35,6 +35,12 @@ class Source:
     end: float | None = None
 
 
+class _Stream(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        """Otherwise soundfile seeks after every block, which garbles an MP3's next frames."""
+        return False
+
+
 def _run(command: str) -> io.BytesIO:
     done = subprocess.run(
         ["bash", "-o", "pipefail", "-c", command], stdin=subprocess.DEVNULL, capture_output=True
@@ -62,7 +68,7 @@ def _open(source: Source) -> Iterator[soundfile.SoundFile]:
             stream.seek(0)
             if b"shorten" in head and head.startswith(b"NIST"):
                 raise UserError(f"{source.place}: compressed SPHERE; convert it with sph2pipe")
-            with soundfile.SoundFile(stream) as sound:
+            with _Stream(stream) as sound:
                 if _is_cut_short(sound, head):
                     raise _cut_short(source)
                 yield sound

@@ -110,6 +110,10 @@ class Box:
         inside = (self.low <= points) & (points <= self.high)
         return np.where(inside, points, folded.clip(self.low, self.high))
 
+    def slope(self, points: Vector) -> Vector:
+        """The derivative of `fold`: -1 after an odd number of reflections, else 1."""
+        return np.where((points - self.low) // (self.high - self.low) % 2, -1.0, 1.0)
+
 
 @dataclass(frozen=True)
 class Genome:

@@ -53,14 +53,17 @@ class CMAES:
         self._cma = cma.CMAEvolutionStrategy(box.start, sigma, options)
 
     def ask(self) -> Vector:
-        return self._box.fold(np.array(self._cma.ask()))
+        self._asked = np.array(self._cma.ask())
+        return self._box.fold(self._asked)
 
     def tell(self, points: Vector, fitness: Sequence[float]) -> None:
         # pycma would put a NaN in the middle of the field, and follow a generation of failures.
         values = np.where(np.isfinite(fitness), fitness, np.inf)
         if np.isfinite(values).any():
             ranks = values.argsort(kind="stable").argsort()
-            self._cma.tell(list(np.array(points)), ranks.astype(float).tolist())
+            # pycma searches all of space. A point that was moved after folding moves there too.
+            moved = (points - self._box.fold(self._asked)) * self._box.slope(self._asked)
+            self._cma.tell(list(self._asked + moved), ranks.astype(float).tolist())
 
 
 class RandomSearch:

@@ -77,7 +77,7 @@ class SearchConfig(Learning):
     strategy: Literal["cma", "random"] = "cma"
     plain_update: bool = False
     sigma: float = Field(default=math.sqrt(0.3), gt=0)
-    population: int = Field(default=15, ge=2, le=10_000)
+    population: int = Field(default=15, ge=3, le=10_000)
     generations: int = Field(default=15, ge=0, le=10_000)
     seed: int = Field(default=0, ge=0)
     genes: dict[str, Gene] = Field(default={}, max_length=MAX_GENES)

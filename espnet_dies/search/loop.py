@@ -57,7 +57,7 @@ class Search:
                 ancestors,
                 schedule.finish_work,
             )
-        self._save(None)
+        self._save()
 
     def _strategy(self) -> Strategy:
         config, start = self.config, breeding.starting_point(self.experiment)
@@ -70,6 +70,9 @@ class Search:
         if f"{number:05}" in self.generations:
             return True
         if number > self.config.generations:
+            return False
+        finish = self.generations.get(f"{number - 1:05}_finish")
+        if self.config.time_limit and finish and finish.fitness is None:
             return False
         return number == 1 or self.schedule.has_time_for_generation()
 
@@ -137,7 +140,7 @@ class Search:
                     outcome = Outcome(status="killed", cause=str(error))
                     write_json(self.run.folder(individual.id) / RESULT, outcome.model_dump())
                 news = self.results[individual.id] = Result(individual, outcome)
-                self._save(individual.teacher)
+                self._save()
             progress = work * float(np.mean([share(i.id) for i in individuals]))
             self._show(individuals[0], self._work_done + progress, news)
 
@@ -151,7 +154,7 @@ class Search:
         stage = "finish" if individual.kind == "finalist" else stage
         self.display.update(stage, min(share, 1), self.results.values(), news)
 
-    def _save(self, teaching: str | None) -> None:
+    def _save(self) -> None:
         planned = [i for generation in self.generations.values() for i in generation.individuals]
         results = {i.id: self.results[i.id] for i in planned if i.id in self.results}
         fitness = {
@@ -163,6 +166,7 @@ class Search:
         }
         genes = list(self.experiment.blueprint.genome.genes)
         write(self.run.path / "results.csv", results_csv(results, fitness, genes))
+        teaching = {i.teacher for i in planned if i.teacher and i.id not in results}
         self.run.prune(
             results, worth_keeping(self.config, list(results.values()), planned), teaching
         )

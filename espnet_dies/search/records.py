@@ -69,7 +69,7 @@ def points(results: Iterable[Result], loss_weight: float = 0, cost: str = "param
 def lineage(results: Mapping[str, Result], name: str) -> list[Result]:
     """An individual's parents, oldest first, and itself."""
     line = [results[name]]
-    while parent := line[-1].individual.parent:
+    while (parent := line[-1].individual.parent) and parent in results:  # An original may lag.
         line.append(results[parent])
     return line[::-1]
 

@@ -1,13 +1,14 @@
 """Training an individual again: along its lineage, or from scratch."""
 
 import logging
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 from espnet_dies.errors import UserError
 from espnet_dies.files import read_json
 from espnet_dies.search import exports, tasks
-from espnet_dies.search.job import RESULT, Outcome
+from espnet_dies.search.job import CHECKPOINTS, RESULT, Outcome
 from espnet_dies.search.progress import describe
 from espnet_dies.search.records import Result, lineage
 from espnet_dies.search.run_directory import INITIAL, RunDirectory
@@ -55,6 +56,7 @@ def retrain(
                 outcome = experiment.executor.submit(tasks.evaluate, job).result()
             if not (result := Result(step, outcome)).ok:
                 raise UserError(f"{describe(result)}; try another --seed")
+            shutil.rmtree(job.folder / CHECKPOINTS, ignore_errors=True)
             log.info("%s", describe(result))
         decoding, card = exports.describe_export(run, result)
         card |= {"lineage": list(again), "retrained_with_seed": seed}

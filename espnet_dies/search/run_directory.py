@@ -111,13 +111,15 @@ class RunDirectory:
             f"{smallest:,}, so raise --max_params or search further"
         )
 
-    def prune(self, finished: Collection[str], keep: Collection[str], teaching: str | None) -> None:
+    def prune(
+        self, finished: Collection[str], keep: Collection[str], teaching: Collection[str]
+    ) -> None:
         for name in finished:
             shutil.rmtree(self.folder(name) / CHECKPOINTS, ignore_errors=True)
             if name not in keep:
                 (self.folder(name) / WEIGHTS).unlink(missing_ok=True)
         for path in self.cache.glob("lessons-*"):
-            if not path.name.startswith(f"lessons-{teaching}-"):
+            if not path.name.startswith(tuple(f"lessons-{name}-" for name in teaching)):
                 path.unlink()
 
     def clear(self) -> None:

@@ -151,6 +151,8 @@ def _check_model(
     parent = read_yaml(run.folder("original") / CONFIG) if config.parent else None
     blueprint = make_blueprint(config, _training_config(request, parent), request.source)
     initial, _ = blueprint.build(blueprint.genome.express(blueprint.genome.box.start))
+    if config.training.muon and initial.get("optim") != "adamw":
+        raise UserError(f"{request.source}: training.muon needs 'optim: adamw'; change one of them")
     return blueprint, pool.submit(tasks.check_config, initial, config.asr_config, gpus).result()
 
 
@@ -193,8 +195,10 @@ def open_experiment(
         )
         _check_budgets(experiment, request.source)
         if recording:
-            kept = {} if is_new else {"versions": run.manifest()["versions"]}
             manifest = _manifest(request, *data[:2]) | {"max_params": config.max_params}
+            before = manifest if is_new else run.manifest()
+            finished = before.get("finished", False) and config.generations <= before["generations"]
+            kept = {"versions": before["versions"], "finished": finished}
             write_json(run.manifest_file, manifest | kept)
         yield experiment
 

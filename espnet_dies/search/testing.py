@@ -9,6 +9,7 @@ from espnet_dies.corpus.scoring import error_rates
 from espnet_dies.errors import UserError
 from espnet_dies.files import write_json
 from espnet_dies.search import exports, machine, tasks
+from espnet_dies.search.job import WEIGHTS
 from espnet_dies.search.pool import WorkerPool
 from espnet_dies.search.run_directory import SCORE, RunDirectory
 from espnet_dies.search.summary import shortlist
@@ -32,7 +33,13 @@ def decode_shortlist(run: RunDirectory, folders: Sequence[Path], workers: int | 
                     future = pool.submit(tasks.recognise, model, data, decoding, run.cache)
                     work.append((model / f"decode_{name}", data, future))
         exports.check_target(run.chosen)
-        pool.submit(tasks.export_model, run.folder(chosen.id), run.chosen, decoding, card).result()
+        if (
+            not (run.chosen / WEIGHTS).exists()
+            or exports.read_export(run.chosen)[1]["id"] != chosen.id
+        ):
+            pool.submit(
+                tasks.export_model, run.folder(chosen.id), run.chosen, decoding, card
+            ).result()
         for out, data, future in work:
             write_table(out / "text", future.result())
             rates = asdict(error_rates(data.texts, future.result()))

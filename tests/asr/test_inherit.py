@@ -37,7 +37,7 @@ def child_of(parent, values):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_widening_keeps_the_function_and_narrowing_finds_the_units_that_matter(seed):
+def test_widening_keeps_the_function(seed):
     pick = random.Random(seed)
     torch.manual_seed(seed)
     kind = pick.choice(["lstm", "gru"])
@@ -50,13 +50,17 @@ def test_widening_keeps_the_function_and_narrowing_finds_the_units_that_matter(s
     parent = model(shared)
     wide = child_of(parent, shared | {k: n + pick.randint(0, 9) for k, n in WIDTHS.items()})
     torch.testing.assert_close(logits(wide), logits(parent), atol=1e-5, rtol=1e-4)
-    torch.testing.assert_close(logits(child_of(wide, shared)), logits(parent), atol=1e-5, rtol=1e-4)
 
 
 def test_narrowing_keeps_strong_units_wherever_they_are():
     parent = model({})
     parent.decoder.att_list[0].gvec.weight.data[0, :3] = 0
-    child = child_of(parent, {"decoder_conf.att_conf.adim": 4})
+    stack = parent.encoder.enc[0]
+    for layer, (forward, backward) in enumerate([(0, 4), (7, 1), (3, 9)]):
+        getattr(stack, f"bt{layer}").weight.data[:, [forward, 10 + backward]] = 0
+        getattr(stack, f"birnn{layer}").weight_hh_l0.data[:, forward] = 0
+        getattr(stack, f"birnn{layer}").weight_hh_l0_reverse.data[:, backward] = 0
+    child = child_of(parent, {"decoder_conf.att_conf.adim": 4, "encoder_conf.hidden_size": 9})
     torch.testing.assert_close(logits(child), logits(parent))
 
 

@@ -34,7 +34,7 @@ def minimise(strategy, function, generations):
 
 
 @every_strategy
-@pytest.mark.parametrize(("size", "population"), [(1, 2), (1, 6), (5, 3), (13, 15)])
+@pytest.mark.parametrize(("size", "population"), [(1, 3), (1, 6), (5, 3), (13, 15)])
 def test_samples_stay_in_the_box(kind, size, population):
     asked = minimise(kind(box(size), population, 0, 4.0), lambda x: -x.sum(), 20)
     assert asked.shape == (20, population, size)

@@ -10,7 +10,8 @@ from espnet_dies.asr.model import load
 from espnet_dies.asr.recogniser import Recogniser
 from espnet_dies.corpus.data_dir import read_data_dir, read_table
 from espnet_dies.errors import UserError
-from espnet_dies.files import read_json, write_json
+from espnet_dies.files import read_json, read_yaml, write_json, write_yaml
+from espnet_dies.recipe import PRESETS
 from espnet_dies.search import exports, schedule
 from espnet_dies.search.retrain import retrain
 from espnet_dies.search.summary import shortlist
@@ -50,17 +51,14 @@ def test_modes_and_the_papers_teacher_rule(search, mode, terms):
 
 def test_under_a_budget_no_child_exceeds_it_and_the_teacher_still_changes(search):
     run = search(
-        *("max_params=15k", "teacher_rule=best", "generations=4", "finish.sizes=[1M, 8k]"),
+        *("max_params=15k", "teacher_rule=best", "generations=4", "finish.sizes=[1M, 9k]"),
         *("objective={selection: pareto, loss_weight: 1000}", "inherit.epochs=6"),
     )
     initial, *others = rows(run.path)
     assert int(initial["params"]) > 15000 >= max(int(row["params"]) for row in others)
     assert len({row["teacher"] for row in others}) > 1
-    assert [
-        round(int(row["params"]) / size, 1)
-        for row, size in zip(others[-2:], (15e3, 8e3), strict=True)
-    ] >= [0.9, 0.9]
-    assert int(others[-1]["params"]) <= 8000 and run.choose().id != initial["id"]
+    assert int(others[-2]["params"]) > 13500 and 8100 < int(others[-1]["params"]) <= 9000
+    assert run.choose().id != initial["id"]
     by_id = {row["id"]: row for row in (initial, *others)}
     for row in others:
         inherited = int(by_id[row["parent"]]["total_epochs"])
@@ -161,19 +159,22 @@ def test_a_model_with_one_head_trains_teaches_and_exports(search, mini, tmp_path
     assert Recogniser(tmp_path / "out").decoding.ctc_weight == weight
 
 
+GRU = {"rnn_type": "gru", "num_layers": 1, "hidden_size": 16}
+BLOCKS = {"linear_units": 16, "num_blocks": 1, "attention_heads": 2}
+
+
 @pytest.mark.parametrize(
-    "overrides",
-    [
-        "asr.encoder_conf.rnn_type=gru asr.decoder_conf.rnn_type=gru asr.token_type=word",
-        "asr.encoder=conformer asr.encoder_conf={output_size: 16, linear_units: 8, num_blocks: 1}",
-    ],
+    ("encoder", "encoder_conf", "decoder", "decoder_conf"),
+    [("rnn", GRU, "rnn", GRU), ("conformer", BLOCKS, "transformer", BLOCKS)],
 )
-def test_models_without_a_fast_path(search, mini, tmp_path, overrides):
-    first, *rest = overrides.split(" asr.")
-    run = search(
-        *(first, *(f"asr.{word}" for word in rest), "asr.normalize=global_mvn", "generations=1"),
-        *("genes={}", "size_genes=true", "asr_config=train_asr_rnn.yaml"),
-    )
+def test_models_without_a_fast_path(
+    search, mini, tmp_path, encoder, encoder_conf, decoder, decoder_conf
+):
+    asr = read_yaml(PRESETS / "train_asr_small.yaml") | {"normalize": "global_mvn", "max_epoch": 2}
+    asr |= {"encoder": encoder, "encoder_conf": encoder_conf | {"output_size": 16}}
+    asr |= {"decoder": decoder, "decoder_conf": decoder_conf, "specaug": "specaug"}
+    write_yaml(tmp_path / "asr.yaml", asr | {"specaug_conf": {"time_mask_width_range": [0, 5]}})
+    run = search(f"asr_config={tmp_path}/asr.yaml", "asr={}", "genes={}", "size_genes=true")
     assert {row["status"] for row in rows(run.path)} == {"ok"}
     assert_export_repeats_the_search(run, mini, tmp_path / "out")
 

@@ -1,6 +1,7 @@
 """Starting from a model that stock ESPnet trained, on a config that a search wrote."""
 
 import shutil
+import string
 import subprocess
 import sys
 
@@ -13,7 +14,7 @@ from espnet_dies.errors import UserError
 from espnet_dies.files import read_json
 from espnet_dies.search import exports
 
-QUICK = ("generations=1", "population=2", "asr.max_epoch=2", "inherit.epochs=1", "finish.epochs=1")
+QUICK = ("generations=1", "population=3", "asr.max_epoch=2", "inherit.epochs=1", "finish.epochs=1")
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +52,8 @@ def test_shrinking_a_stock_model_is_one_command(search, stock_exp, tmp_path):
 
 
 def test_a_teacher_with_other_features_and_tokens_teaches_what_it_can(search, stock_exp):
-    foreign = (f"teacher={stock_exp}", "asr.token_type=word", "teaching.input=augmented")
+    tokens = ["<blank>", "<unk>", "<space>", *string.ascii_uppercase, "<sos/eos>"]
+    foreign = (f"teacher={stock_exp}", f"asr.token_list={tokens}", "teaching.input=augmented")
     logged = read_json(search(*foreign, *QUICK).folder("g00-00") / "curve.json")[0]["train"]
     assert "loss_enc" in logged and "loss_dec" not in logged
     with pytest.raises(UserError, match="other tokens"):

@@ -188,7 +188,9 @@ def lstm(x: torch.Tensor, offsets: Array, directions: Sequence[Sequence[Any]]) -
 
     Rows past `offsets[-1]` are filler: they give zeros and take no gradient.
     """
-    units = directions[0][1].size(1)
+    width, units = (weight.size(1) for weight in directions[0][:2])
+    if x.size(1) != width:
+        raise ValueError(f"an LSTM of {width} inputs was given {x.size(1)}")
     x = pad_to(
         x.to(compute_dtype()), round_up(x.size(1), 2)
     ).contiguous()  # bfloat16 goes in pairs.
