@@ -6,7 +6,7 @@ usage() {
 Usage: ./run.sh [--stage 10] [options]
 
 Stages, numbered as in asr.sh. Missing data and features are made whatever the stage.
-  1-5 data   10 statistics and features   11 search   12 decoding   13 results   14 packing
+  1-5 data   10 statistics and features   11 search   12 decoding   13 report   14 packing
 
   --stage N          first stage (1)
   --stop_stage N     last stage (14)
@@ -112,8 +112,10 @@ if runs 12 14; then # It does only what is missing.
     dies decode "${exp}" --data "${data}/test" ${nj:+--nj "${nj}"}
 fi
 if runs 13; then
-    echo "Stage 13: results in ${exp}/RESULTS.md" && echo
-    dies status "${exp}" --save
+    echo "Stage 13: results in ${exp}/RESULTS.md"
+    dies report "${exp}" --out "${exp}/report"
+    echo
+    dies status "${exp}"
     echo
 fi
 if runs 14; then

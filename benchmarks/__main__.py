@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import decoding, searching, training
 from espnet_dies.corpus.an4 import prepare_an4
-from espnet_dies.search.summary import markdown_table
+from espnet_dies.tables import markdown_table
 
 PARTS = ("training", "teaching", "decoding", "commands", "search", "memory", "corpus")
 

@@ -3,12 +3,13 @@
 import time
 from pathlib import Path
 
-from benchmarks.isolation import Table, isolated
+from benchmarks.isolation import isolated
 from espnet_dies.corpus.audio import read_audio
 from espnet_dies.corpus.data_dir import DataSet, read_data_dir
 from espnet_dies.corpus.scoring import error_rates
 from espnet_dies.files import read_yaml
 from espnet_dies.search.job import CONFIG, DECODING, WEIGHTS
+from espnet_dies.tables import Table
 
 type Timed = tuple[float, dict[str, str]]
 

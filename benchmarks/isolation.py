@@ -10,8 +10,6 @@ from typing import Any
 
 from espnet_dies.search.pool import WORKER_ENVIRONMENT
 
-type Table = list[list[str]]
-
 
 def isolated[T](function: Callable[..., T], *arguments: Any, tuned: bool = True) -> tuple[T, float]:
     """The result and the peak resident GiB. `tuned` gives it our workers' allocator settings."""

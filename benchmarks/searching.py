@@ -9,11 +9,11 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.isolation import Table
 from espnet_dies.corpus.data_dir import read_table, write_table
 from espnet_dies.files import read_json
 from espnet_dies.search.job import CURVE
 from espnet_dies.search.run_directory import RunDirectory
+from espnet_dies.tables import Table
 
 SHORT = ("asr.max_epoch=2", "inherit.epochs=4", "generations=2", "finish.epochs=0")
 

@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks.isolation import Table, isolated
+from benchmarks.isolation import isolated
 from espnet_dies.search.breeding import initial_individual
 from espnet_dies.search.job import CONFIG, WEIGHTS, Job
 from espnet_dies.search.request import read_request
 from espnet_dies.search.setup import open_experiment
+from espnet_dies.tables import Table
 
 # The default preset's model at the paper's frame rate and optimiser is the plain 1 M model.
 PLAIN = (
@@ -99,7 +100,7 @@ def stock_epoch(job: Job, every: int) -> float:
     for number, batch in enumerate([batches[0], *batches]):
         if number == 1:
             started = time.perf_counter()
-        model(*batch.to("cpu"))[0].backward()
+        model(*batch.tensors)[0].backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), job.config["grad_clip"])
         optimiser.step()
         optimiser.zero_grad()

@@ -12,18 +12,18 @@ seed: 0
 max_params: 1M
 objective: {selection: pareto, loss_weight: 20}
 teacher_rule: best
-inherit: {weights: true, epochs: 8}
+inherit: {weights: true, epochs: 6}
 early_stop: {after: 0.5, margin: 1.05}
 finish:
-    sizes: [1M, 300k, 100k]
-    epochs: 450
-    average: 40
+    sizes: [900k, 300k, 100k]
+    epochs: 360
+    average: 30
     # Short children favour a low rate, and a finalist soon outgrows its teacher.
-    values: {optim_conf.lr: 8.0e-3, scheduler_conf.pct_start: 0.05, teaching.mu: 0}
+    values: {training.inherited_rate: 1, scheduler_conf.pct_start: 0.05, teaching.mu: 0}
 
 teaching: {mu: 0.2, lam: 0.3, temperature: 2, ctc: 0.5, input: augmented}
-augment: {stretch: 0.3, warp: 0.08, time_mask: 0.05, band_mask: 0.15, splice: 0.7}
-training: {muon: true, lecun_init: true, shuffle: 0.3}
+augment: {stretch: 0.3, warp: 0.08, time_mask: 0.05, band_mask: 0.15, splice: 0.6}
+training: {muon: true, lecun_init: true, shuffle: 0.3, inherited_rate: 0.25}
 
 genes:
     eunits:
@@ -35,7 +35,7 @@ genes:
     adim:
         {path: decoder_conf.att_conf.adim, range: [16, 128], scale: log, type: int, step: 8, spread: 0.7}
     mtlalpha: {path: model_conf.ctc_weight, range: [0.2, 0.8], scale: logit, spread: 0.5}
-    lr: {path: optim_conf.lr, range: [5.0e-4, 2.0e-2], scale: log}
+    rate: {path: training.inherited_rate, range: [0.02, 1], scale: log}
     dropout: {path: encoder_conf.dropout, range: [0.05, 0.3], scale: log, spread: 0.5}
     stretch: {path: augment.stretch, range: [0.2, 0.35], spread: 0.5}
     time_mask: {path: augment.time_mask, range: [0.02, 0.15], scale: log, spread: 0.5}

@@ -16,7 +16,7 @@ early_stop: {after: 0.5}
 finish: {epochs: 60, average: 6, values: {teaching.mu: 0}}
 
 teaching: {mu: 0.3, lam: 0.3, temperature: 2, ctc: 0.5, input: augmented}
-augment: {stretch: 0.25, warp: 0.08, time_mask: 0.04, band_mask: 0.15, splice: 0.7}
+augment: {stretch: 0.25, warp: 0.08, time_mask: 0.04, band_mask: 0.15, splice: 0.6}
 training: {muon: true, lecun_init: true, shuffle: 0.3}
 
 size_genes: true

@@ -36,6 +36,7 @@ class Training(Settings):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     lecun_init: bool = False
     muon: bool = False
+    inherited_rate: float = Field(default=1, gt=0)
     eps_decay: float = Field(default=1, gt=0, le=1)
     shuffle: float = Field(default=0, ge=0)
 

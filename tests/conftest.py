@@ -3,10 +3,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import torch
 from support import search_arguments, succeed
 
 from espnet_dies.corpus.an4 import prepare_an4, prepare_mini_an4
 from espnet_dies.search import setup, start
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -28,9 +28,12 @@ class Batch:
     text: torch.Tensor
     text_lengths: torch.Tensor
 
-    def to(self, device: str) -> tuple[torch.Tensor, ...]:
-        tensors = (self.speech, self.speech_lengths, self.text, self.text_lengths)
-        return tuple(tensor.to(device, non_blocking=True) for tensor in tensors)
+    @property
+    def tensors(self) -> tuple[torch.Tensor, ...]:
+        return self.speech, self.speech_lengths, self.text, self.text_lengths
+
+    def to(self, device: str) -> "Batch":
+        return Batch(self.numbers, *(t.to(device, non_blocking=True) for t in self.tensors))
 
 
 def pad(matrices: Sequence[Matrix]) -> tuple[torch.Tensor, torch.Tensor]:

@@ -7,6 +7,7 @@ from espnet2.asr.encoder.rnn_encoder import RNNEncoder
 from espnet2.asr.preencoder.linear import LinearProjection
 
 from espnet_dies.asr.decoding import fit_decoding
+from espnet_dies.asr.features import Frontend
 from espnet_dies.asr.model import (
     Model,
     copy_side_files,
@@ -15,8 +16,9 @@ from espnet_dies.asr.model import (
     read_config,
     save,
 )
-from espnet_dies.files import Tree, read_yaml, write_json, write_yaml
+from espnet_dies.files import Tree, read_yaml, write, write_json, write_yaml
 from espnet_dies.search.job import CARD, CONFIG, DECODING, WEIGHTS
+from espnet_dies.search.model_card import model_card
 from espnet_dies.settings import Decoding
 from espnet_dies.trees import with_values
 
@@ -55,8 +57,10 @@ def export_model(folder: Path, out: Path, decoding: Decoding, card: Tree) -> Non
     if config["encoder"] in ("rnn", "vgg_rnn"):  # Stock keeps this dropout on when it decodes.
         config = with_values(config, {"encoder_conf.dropout": 0.0})
     (out / WEIGHTS).unlink(missing_ok=True)  # Never an old model under a new config.
-    write_json(out / CARD, card | {"params": count_parameters(model)})
+    card, decoding = card | {"params": count_parameters(model)}, fit_decoding(decoding, model)
+    write_json(out / CARD, card)
+    write(out / "README.md", model_card(card, decoding, Frontend(config).rate))
     copy_side_files(config, folder, out)
     write_yaml(out / CONFIG, config)
-    write_yaml(out / DECODING, fit_decoding(decoding, model).model_dump())
+    write_yaml(out / DECODING, decoding.model_dump())
     save(out / WEIGHTS, model.state_dict())

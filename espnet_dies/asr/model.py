@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,12 @@ def build_stock(config: Tree) -> Model:
     return ASRTask.build_model(argparse.Namespace(**deepcopy(config)))
 
 
+def _in_float32(layer: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
+    """Under autocast, stock would take CTC's log softmax in half precision."""
+    with torch.autocast(x.device.type, enabled=False):
+        return torch.nn.functional.linear(x.float(), layer.weight, layer.bias)
+
+
 def accelerate(model: Model, device: str = "cpu") -> Model:
     """Make the model take cached features, and swap in the fast modules that fit."""
     if model.frontend is not None:
@@ -60,8 +67,7 @@ def accelerate(model: Model, device: str = "cpu") -> Model:
         if device == "cpu" and fast.replaces(module):
             module.__class__ = fast
     if model.ctc is not None:
-        # Under autocast stock would take the log softmax in half precision.
-        model.ctc.ctc_lo.register_forward_hook(lambda _, __, logits: logits.float())
+        model.ctc.ctc_lo.forward = partial(_in_float32, model.ctc.ctc_lo)
     model.error_calculator = None
     return model.to(device)
 

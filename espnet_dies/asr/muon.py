@@ -36,7 +36,8 @@ def _is_hidden(name: str, weight: Tensor) -> bool:
 class Muon(torch.optim.AdamW):
     def __init__(self, model: torch.nn.Module, dtype: torch.dtype, **options: Any) -> None:
         super().__init__(model.parameters(), **options)
-        self._dtype = dtype
+        # Gradients can underflow float16.
+        self._dtype = torch.bfloat16 if dtype == torch.float16 else dtype
         self._stacks: dict[torch.Size, list[Tensor]] = defaultdict(list)
         for name, weight in model.named_parameters():
             if _is_hidden(name, weight):

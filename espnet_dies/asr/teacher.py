@@ -59,7 +59,7 @@ class Teacher:
     def _all_outputs(self, examples: Examples) -> Iterator[tuple[Matrix, Matrix]]:
         for batch, rows in in_order(examples):
             with self._precision.autocast():
-                lesson = outputs(self._model, *batch.to(self._device))
+                lesson = outputs(self._model, *batch.to(self._device).tensors)
             for row in rows:
                 tokens = batch.text_lengths[row] + 1
                 logits = torch.zeros(0, 1) if lesson.decoder is None else lesson.decoder[row]
@@ -73,7 +73,7 @@ class Teacher:
             if self._heads and self._model.decoder is not None:
                 lesson = replace(lesson, decoder=self._read(self._caches[1], batch)[0])
         else:
-            lesson = outputs(self._model, *batch.to(self._device), heads=self._heads)
+            lesson = outputs(self._model, *batch.to(self._device).tensors, heads=self._heads)
         return replace(lesson, ctc=self._model.ctc.ctc_lo(lesson.encoded)) if self._ctc else lesson
 
     def _read(self, cache: FeatureCache, batch: Batch) -> tuple[Tensor, Tensor]:

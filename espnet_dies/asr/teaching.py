@@ -12,6 +12,8 @@ from torch import Tensor
 from espnet_dies.asr.model import Model
 from espnet_dies.settings import Teaching
 
+FRAME_STEP = 16  # Few distinct shapes, since oneDNN compiles a kernel for each.
+
 
 @dataclass(frozen=True)
 class Lesson:
@@ -117,7 +119,9 @@ class TeacherStudent(AbsESPnetModel):
         encoded = encoded[:, : int(frames.max())]
         if s.mu and s.lam and self.projection is not None:
             hint = align(lesson.encoded, lesson.frames, frames)
-            terms["loss_enc"] = hint_loss(self.projection(encoded).float(), hint, frames)
+            padded = torch.nn.functional.pad(encoded, (0, 0, 0, -hint.size(1) % FRAME_STEP))
+            projected = self.projection(padded)[:, : hint.size(1)].float()
+            terms["loss_enc"] = hint_loss(projected, hint, frames)
         if s.mu and s.lam < 1:
             if s.ctc < 1 and lesson.decoder is not None and "decoder" in seen:
                 target = (lesson.decoder / s.temperature).softmax(2)

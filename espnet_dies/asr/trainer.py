@@ -39,9 +39,11 @@ from espnet_dies.asr.word_cuts import word_cuts
 from espnet_dies.corpus.feature_cache import Matrix
 from espnet_dies.files import Tree
 from espnet_dies.search.job import Job
+from espnet_dies.settings import Augment
 
 type Stats = dict[str, float]
 
+RESIDENT_BYTES = 1 << 30
 VALID_FRAMES = 16000
 PROJECTION_FRAMES = 16000
 
@@ -124,7 +126,7 @@ class Trainer:
             batch = make_batch(self.train_set, order[: 1 + (frames < PROJECTION_FRAMES).sum()])
             with evaluating(self.model):
                 lesson = self.teacher(batch)
-                speech, lengths, *_ = batch.to(job.device)
+                speech, lengths, *_ = batch.to(job.device).tensors
                 self.model.fit_projection(speech, lengths, lesson)
         if job.learning.training.muon:
             options = {"fused": True} | self.config["optim_conf"]
@@ -135,6 +137,15 @@ class Trainer:
             self.optimiser = build_optimiser(self.config, self.model)
         self.scheduler = build_scheduler(self.config, self.optimiser)
         self.scaler = self.precision.scaler()
+        self._resident = self._keep_batches() if job.device != "cpu" else None
+
+    def _keep_batches(self) -> dict[int, Batch] | None:
+        """Batches that never change stay on the device, by their first utterance, if they fit."""
+        learning, features = self.job.learning, self.train_set.features
+        size = 4 * features.width * features.lengths.sum()
+        if learning.augment != Augment() or learning.training.shuffle or size > RESIDENT_BYTES:
+            return None
+        return {b[0]: make_batch(self.train_set, b).to(self.job.device) for b in self.batches}
 
     def parts(self) -> dict[str, Any]:
         """All that has a state to checkpoint."""
@@ -151,7 +162,11 @@ class Trainer:
                 features, tokens = examples.features[number], examples.tokens[number]
             return augment(features, settings, rng), tokens
 
-        batch = make_batch(examples, numbers, draw)
+        if self._resident is None:
+            batch = make_batch(examples, numbers, draw).to(self.job.device)
+        else:  # Normalisation works in place, so the kept batch gives a copy.
+            batch = self._resident[numbers[0]]
+            batch = replace(batch, speech=batch.speech.clone())
         if self.specaug is None:
             return batch
         return replace(batch, speech=self.specaug(batch.speech, batch.speech_lengths)[0])
@@ -165,7 +180,7 @@ class Trainer:
             batch = self.draw_batch(numbers, rng)
             with self.precision.autocast(), watching(self.model.student) as seen:
                 lesson = self.teacher(batch) if self.teacher else None
-                loss, stats, _ = self.model(*batch.to(self.job.device), lesson)
+                loss, stats, _ = self.model(*batch.tensors, lesson)
             if not loss.isfinite().all():
                 raise DivergedError(f"the loss became {loss.item()} in epoch {epoch}")
             self.scaler.scale(loss / accumulate).backward()
@@ -205,7 +220,7 @@ def validation_stats(model: Model, examples: Examples, precision: Precision, dev
     totals = Counter[str]()
     with evaluating(model), precision.autocast():
         for numbers in by_length(examples.features.lengths.tolist(), VALID_FRAMES):
-            _add(totals, model(*make_batch(examples, numbers).to(device))[1], len(numbers))
+            _add(totals, model(*make_batch(examples, numbers).to(device).tensors)[1], len(numbers))
     stats = _means(totals)
     if not math.isfinite(stats["loss"]):
         raise DivergedError(f"the dev loss became {stats['loss']}")
@@ -226,4 +241,4 @@ def _means(totals: Any) -> Stats:
 def _count_overlong(batch: Batch, frames: torch.Tensor) -> int:
     """CTC needs a frame for each token, and one more between two equal tokens."""
     repeats = ((batch.text[:, 1:] == batch.text[:, :-1]) & (batch.text[:, 1:] >= 0)).sum(1)
-    return int((batch.text_lengths + repeats > frames.cpu()).sum())
+    return int((batch.text_lengths + repeats > frames).sum())

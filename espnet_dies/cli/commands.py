@@ -78,16 +78,26 @@ def search(
 
 
 @app.command()
-def status(
-    exp: Exp, save: Annotated[bool, Option("--save", help="Also write EXP/RESULTS.md.")] = False
-) -> None:
+def status(exp: Exp) -> None:
     """Show how far a search is, with its initial individual and Pareto front."""
     from espnet_dies.search.run_directory import RunDirectory
-    from espnet_dies.search.summary import save_results, summarise
+    from espnet_dies.search.summary import summarise
 
-    print(summarise(run := RunDirectory(exp)))
-    if save:
-        save_results(run)
+    print(summarise(RunDirectory(exp)))
+
+
+@app.command()
+def report(
+    exps: Annotated[list[Path], Argument(metavar="EXP...", help="One run, or several to compare.")],
+    out: Annotated[Path, Option(help="Receives index.html, figures/ and tables/.")],
+    page_only: Annotated[
+        bool, Option("--page_only", help="Leave out the PDF and PNG files.")
+    ] = False,
+) -> None:
+    """Write an HTML report, figures and tables for a paper, and each run's RESULTS.md."""
+    from espnet_dies.report.page import write_report
+
+    print(f"Report: {write_report(exps, out, not page_only)}")
 
 
 @app.command()

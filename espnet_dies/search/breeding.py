@@ -151,6 +151,9 @@ def finalists(experiment: Experiment, last: int, ancestors: Sequence[Result]) ->
             noise = np.array(model.noise) if model.noise else None
             vector = sizer.fill(vector, budget, noise)
             genes = experiment.blueprint.genome.express(vector, noise)
+        values = averaging | config.finish.values
+        listed = experiment.blueprint.genome.genes
+        genes = {name: values.get(listed[name].paths[0], value) for name, value in genes.items()}
         individuals.append(
             Individual(
                 id=f"g{last:02}-final{k}",
@@ -158,7 +161,7 @@ def finalists(experiment: Experiment, last: int, ancestors: Sequence[Result]) ->
                 kind="finalist",
                 vector=vector.tolist(),
                 genes=genes,
-                values=averaging | config.finish.values,
+                values=values,
                 teacher=teacher_among(config, ancestors),
                 parent=_parent(config, ancestors, budget) if budget else best.id,
             )

@@ -18,6 +18,7 @@ from espnet_dies.search.job import CONFIG, Job
 from espnet_dies.search.records import Individual
 from espnet_dies.search.run_directory import INITIAL, RunDirectory
 from espnet_dies.settings import Decoding
+from espnet_dies.trees import with_values
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ class Experiment:
             config, learning = read_yaml(own / CONFIG) | {"max_epoch": 0}, self.blueprint.learning
         else:
             config, learning = self.blueprint.build(individual.genes, individual.values)
+        if individual.parent and learning.training.inherited_rate != 1:
+            rate = config["optim_conf"]["lr"] * learning.training.inherited_rate
+            config = with_values(config, {"optim_conf.lr": rate})
         run_seed = self.config.seed if seed is None else seed
         return Job(
             folder=own,

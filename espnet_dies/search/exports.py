@@ -6,7 +6,7 @@ from espnet_dies.errors import UserError, suggest
 from espnet_dies.files import Tree, read_json, read_yaml
 from espnet_dies.search.job import CARD, DECODING, WEIGHTS
 from espnet_dies.search.records import Result, lineage
-from espnet_dies.search.run_directory import FORMAT, RunDirectory
+from espnet_dies.search.run_directory import DEV, FORMAT, RunDirectory
 from espnet_dies.settings import Decoding
 from espnet_dies.validation import validate
 
@@ -29,10 +29,15 @@ def check_target(out: Path) -> None:
 
 def describe_export(run: RunDirectory, result: Result) -> tuple[Decoding, Tree]:
     manifest = run.manifest()
-    return Decoding(**manifest["search"]["decode"]), {
+    return run.decoding(), {
         "format": FORMAT,
         "id": result.id,
-        "dev_cer": result.outcome.dev_cer,
+        "scores": {DEV: {"cer": result.outcome.dev_cer, "wer": result.outcome.dev_wer}}
+        | run.scores(result.id),
+        "data": {
+            part: {"name": "/".join(Path(d["path"]).parts[-2:]), "utterances": d["utterances"]}
+            for part, d in manifest["data"].items()
+        },
         "genes": result.individual.genes,
         "lineage": [ancestor.id for ancestor in lineage(run.results(), result.id)],
         "longest_seconds": manifest["data"]["train"]["longest_seconds"],

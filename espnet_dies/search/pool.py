@@ -24,6 +24,8 @@ WORKER_ENVIRONMENT = {
     # glibc would hand large blocks back to the kernel, and fault them in again for every batch.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    # Each kernel that oneDNN keeps takes most of a megabyte, and one individual needs some 500.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "640",
 }
 
 

@@ -1,7 +1,5 @@
 """What the run directory records about each individual."""
 
-import csv
-import io
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,6 +7,7 @@ from typing import Any, Literal
 from espnet_dies.evolution.selection import Point
 from espnet_dies.search.job import Outcome, Trial
 from espnet_dies.settings import Settings
+from espnet_dies.tables import csv_table
 
 COLUMNS = (
     *("id", "generation", "status", "params", "dev_cer"),
@@ -74,20 +73,14 @@ def lineage(results: Mapping[str, Result], name: str) -> list[Result]:
     return line[::-1]
 
 
-def _as_text(cell: Any) -> Any:
-    """Keeps a spreadsheet from running a cell as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith((*"=+-@\t\r",)) else cell
-
-
 def results_csv(
     results: Mapping[str, Result], fitness: Mapping[str, float | None], genes: Sequence[str]
 ) -> str:
-    text = io.StringIO()
-    table = csv.writer(text, lineterminator="\n")
-    table.writerow(header := [*COLUMNS, *genes, *LAST_COLUMNS])
+    header = [*COLUMNS, *genes, *LAST_COLUMNS]
+    rows: list[list[Any]] = [header]
     for result in results.values():
         row = vars(result.individual) | vars(result.outcome) | result.individual.genes
         row["fitness"] = fitness.get(result.id)
         row["total_epochs"] = sum(r.outcome.epochs for r in lineage(results, result.id))
-        table.writerow(_as_text(row.get(column)) for column in header)
-    return text.getvalue()
+        rows.append([row.get(column) for column in header])
+    return csv_table(rows)

@@ -11,7 +11,7 @@ from espnet_dies.search import exports, tasks
 from espnet_dies.search.job import CHECKPOINTS, RESULT, Outcome
 from espnet_dies.search.progress import describe
 from espnet_dies.search.records import Result, lineage
-from espnet_dies.search.run_directory import INITIAL, RunDirectory
+from espnet_dies.search.run_directory import DEV, INITIAL, RunDirectory
 from espnet_dies.search.setup import reopen_experiment
 
 log = logging.getLogger(__name__)
@@ -60,5 +60,6 @@ def retrain(
             log.info("%s", describe(result))
         decoding, card = exports.describe_export(run, result)
         card |= {"lineage": list(again), "retrained_with_seed": seed}
+        card["scores"] = {DEV: card["scores"][DEV]}  # The test rates were the original's.
         experiment.executor.submit(tasks.export_model, job.folder, out, decoding, card).result()
     return result.outcome

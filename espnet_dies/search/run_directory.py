@@ -7,15 +7,18 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from espnet_dies.corpus.data_dir import DataSet
 from espnet_dies.errors import UserError
 from espnet_dies.evolution.selection import choose_model
 from espnet_dies.files import Tree, read_json, write_json
 from espnet_dies.search.job import CHECKPOINTS, RESULT, WEIGHTS, Outcome
 from espnet_dies.search.records import Generation, Individual, Result, points
+from espnet_dies.settings import Decoding
 from espnet_dies.validation import validate
 
 FORMAT = 1
 LOCK = ".dies.lock"
+DEV = "dev"
 SCORE = "score.json"
 INITIAL = "g00-00"
 
@@ -39,6 +42,9 @@ class RunDirectory:
                 f"reads format {FORMAT}; upgrade espnet-dies"
             )
         return manifest
+
+    def decoding(self) -> Decoding:
+        return Decoding(**self.manifest()["search"]["decode"])
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -92,9 +98,18 @@ class RunDirectory:
         everyone = (i for generation in self.generations().values() for i in generation.individuals)
         return {result.id: result for i in everyone if (result := self.result(i))}
 
+    def save_references(self, name: str, data: DataSet) -> None:
+        """Kept so that a report needs nothing but this directory."""
+        rows = {u.id: (u.speaker, u.text) for u in data.utterances}
+        write_json(self.path / "references" / f"{name}.json", rows)
+
+    def references(self, name: str) -> dict[str, tuple[str | None, str]]:
+        rows = read_json(self.path / "references" / f"{name}.json")
+        return {key: (speaker, text) for key, (speaker, text) in rows.items()}
+
     def scores(self, name: str) -> dict[str, Tree]:
         """An individual's error rates on the test sets that it has decoded, by their names."""
-        found = self.folder(name).glob(f"decode_*/{SCORE}")
+        found = sorted(self.folder(name).glob(f"decode_*/{SCORE}"))
         return {path.parent.name.removeprefix("decode_"): read_json(path) for path in found}
 
     def choose(self, max_params: int | None = None, max_degradation: float = 0) -> Result:

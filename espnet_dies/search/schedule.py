@@ -45,8 +45,8 @@ class Schedule:
     def save(self) -> None:
         write_json(self._clock, {"seconds": self.elapsed})
 
-    def _work(self, count: int, epochs: int) -> float:
-        factor = 1 if self._experiment.config.mode == "cma" else TEACHER_FACTOR
+    def _work(self, count: int, epochs: int, taught: bool = True) -> float:
+        factor = TEACHER_FACTOR if taught and self._experiment.config.mode != "cma" else 1
         return math.ceil(count / self._experiment.workers) * (epochs * factor + OVERHEAD_EPOCHS)
 
     @property
@@ -58,7 +58,8 @@ class Schedule:
     def finish_work(self) -> float:
         """The smaller finalists count as half."""
         count = 1 + (len(finish_sizes(self._experiment.config)) - 1) // 2
-        return self._work(count, self._finish_epochs) if self._finish_epochs else 0
+        taught = self._experiment.config.finish.values.get("teaching.mu") != 0
+        return self._work(count, self._finish_epochs, taught) if self._finish_epochs else 0
 
     def estimate(self) -> float:
         """Seconds for the whole search, if all models were as slow as the initial one."""

@@ -21,7 +21,7 @@ from espnet_dies.search.experiment import Experiment
 from espnet_dies.search.job import CONFIG
 from espnet_dies.search.pool import WorkerPool
 from espnet_dies.search.request import Request, read_request
-from espnet_dies.search.run_directory import FORMAT, INITIAL, RunDirectory
+from espnet_dies.search.run_directory import DEV, FORMAT, INITIAL, RunDirectory
 from espnet_dies.settings import Decoding
 from espnet_dies.trees import flatten, with_values
 
@@ -151,6 +151,8 @@ def _check_model(
     parent = read_yaml(run.folder("original") / CONFIG) if config.parent else None
     blueprint = make_blueprint(config, _training_config(request, parent), request.source)
     initial, _ = blueprint.build(blueprint.genome.express(blueprint.genome.box.start))
+    if config.training.inherited_rate != 1 and "lr" not in (initial.get("optim_conf") or {}):
+        raise UserError(f"{config.asr_config}: training.inherited_rate needs optim_conf.lr; add it")
     if config.training.muon and initial.get("optim") != "adamw":
         raise UserError(f"{request.source}: training.muon needs 'optim: adamw'; change one of them")
     return blueprint, pool.submit(tasks.check_config, initial, config.asr_config, gpus).result()
@@ -195,6 +197,7 @@ def open_experiment(
         )
         _check_budgets(experiment, request.source)
         if recording:
+            run.save_references(DEV, data[1])
             manifest = _manifest(request, *data[:2]) | {"max_params": config.max_params}
             before = manifest if is_new else run.manifest()
             finished = before.get("finished", False) and config.generations <= before["generations"]

@@ -17,7 +17,7 @@ from espnet_dies.search.request import Request
 from espnet_dies.search.run_directory import RunDirectory
 from espnet_dies.search.schedule import Schedule
 from espnet_dies.search.setup import open_experiment
-from espnet_dies.search.summary import markdown_table
+from espnet_dies.tables import markdown_table
 
 # Weights, two optimiser moments, the checkpoint being replaced, and the best epoch.
 CHECKPOINT_COPIES = 7

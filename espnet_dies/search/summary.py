@@ -1,12 +1,13 @@
 """A run's state and its best models, as text."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from espnet_dies.evolution.selection import choose_model, pareto_front
-from espnet_dies.files import write
+from espnet_dies.files import Tree
 from espnet_dies.search.records import Result, points
 from espnet_dies.search.run_directory import RunDirectory
+from espnet_dies.tables import Table, markdown_table
 
 # Below this many dev characters an error rate says nothing about a model.
 MEANINGFUL_CHARACTERS = 100
@@ -19,18 +20,7 @@ def shortlist(results: Mapping[str, Result]) -> list[Result]:
     return [results[name] for name in dict.fromkeys(first + front)]
 
 
-def markdown_table(rows: Sequence[Sequence[str]]) -> str:
-    """Aligned, so that it reads in a terminal too. The first row is the header."""
-    cells = [[cell.replace("|", r"\|").replace("<", r"\<") for cell in row] for row in rows]
-    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "\n".join(
-        "| " + " | ".join(c.ljust(w) for c, w in zip(row, widths, strict=True)) + " |"
-        for row in cells
-    )
-
-
-def front_table(run: RunDirectory, results: Mapping[str, Result]) -> str:
+def front_rows(run: RunDirectory, results: Mapping[str, Result]) -> Table:
     listed = shortlist(results)
     scores = {result.id: run.scores(result.id) for result in listed}
     sets = sorted({name for by_set in scores.values() for name in by_set})
@@ -45,10 +35,16 @@ def front_table(run: RunDirectory, results: Mapping[str, Result]) -> str:
         notes += ["chosen"] if chosen and chosen.id == result.id else []
         shown = ["" if figure is None else f"{figure:.2f}" for figure in figures]
         rows.append([result.id, f"{outcome.params:,}", *shown, ", ".join(notes)])
-    return markdown_table(rows)
+    return rows
 
 
-def _state(run: RunDirectory) -> str:
+def warning(manifest: Tree) -> str:
+    if (size := manifest["data"]["valid"]["characters"]) < MEANINGFUL_CHARACTERS:
+        return f"These error rates mean nothing: the dev set has only {size} characters."
+    return ""
+
+
+def state(run: RunDirectory) -> str:
     manifest, generations = run.manifest(), run.generations()
     last = max((int(name.partition("_")[0]) for name in generations), default=0)
     place = f"generation {last} of {manifest['generations']}"
@@ -63,15 +59,7 @@ def summarise(run: RunDirectory) -> str:
     manifest, results = run.manifest(), run.results()
     counts = Counter(result.outcome.status for result in results.values())
     tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
-    parts = [f"{run.path}: {_state(run)}\nIndividuals: {tally or 'none has finished'}"]
+    parts = [f"{run.path}: {state(run)}\nIndividuals: {tally or 'none has finished'}"]
     if counts["ok"]:
-        parts.append(front_table(run, results))
-    if (size := manifest["data"]["valid"]["characters"]) < MEANINGFUL_CHARACTERS:
-        parts.append(f"These error rates mean nothing: the dev set has only {size} characters.")
-    return "\n\n".join(parts)
-
-
-def save_results(run: RunDirectory) -> None:
-    versions = "".join(f"- {name} `{v}`\n" for name, v in run.manifest()["versions"].items())
-    text = f"# RESULTS\n\n## Environments\n\n{versions}\n## Models\n\n{summarise(run)}\n"
-    write(run.path / "RESULTS.md", text)
+        parts.append(markdown_table(front_rows(run, results)))
+    return "\n\n".join(filter(None, [*parts, warning(manifest)]))

@@ -1,10 +1,13 @@
 """A worker process: runs the calls that arrive on a private socket until its pool goes away."""
 
+import ctypes
+import gc
 import os
 import resource
 import signal
 import sys
 import threading
+import time
 import traceback
 import warnings
 from multiprocessing.connection import Connection
@@ -26,6 +29,13 @@ def _limit_memory(allowed: int) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (allowed + untouched, hard))
 
 
+def _release_memory() -> None:
+    """The next individual has other shapes, and would add its own gaps to the heap's."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 def serve(connection: Connection, memory: int, warm: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The coordinator answers Ctrl-C for everyone.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
@@ -38,12 +48,15 @@ def serve(connection: Connection, memory: int, warm: bool) -> None:
         _limit_memory(memory)
     while True:
         function, arguments, options = connection.recv()
+        started = time.monotonic()
         try:
             reply = True, function(*arguments, **options)
         except Exception as error:
             error.add_note(traceback.format_exc())
             reply = False, error
         connection.send(reply)
+        if time.monotonic() - started > 1:
+            _release_memory()
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def test_the_teacher_is_noiseless_and_never_changes():
     before, first = copy.deepcopy(teacher.state_dict()), outputs(teacher, *batch())
     wrapper = TeacherStudent(model(**{"encoder_conf.num_layers": 1}), 9, Teaching())
     optimiser, hints = torch.optim.Adam(wrapper.parameters(), 0.01), []
-    for _ in range(10):
+    for _ in range(20):
         loss, stats, _ = wrapper(*batch(), lesson := outputs(teacher, *batch()))
         loss.backward(), optimiser.step(), optimiser.zero_grad()
         hints.append(stats["loss_enc"])

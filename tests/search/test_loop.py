@@ -262,7 +262,8 @@ def test_an_export_never_overwrites_other_files(search, tmp_path):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_search_on_a_gpu(search, mini, tmp_path):
-    run = search(gpus=1)
+@pytest.mark.parametrize("overrides", [(), ("augment={}", "training={}")])
+def test_a_search_on_a_gpu(search, mini, tmp_path, overrides):
+    run = search(*overrides, gpus=1)
     assert {row["status"] for row in rows(run.path)} == {"ok"}
     assert_export_repeats_the_search(run, mini, tmp_path / "out")

@@ -1,0 +1,56 @@
+"""95 % bootstrap intervals on character error rates."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from espnet_dies.corpus.scoring import count_errors
+from espnet_dies.report.runs import Heard
+
+DRAWS = 2000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    draws: NDArray[np.float64]
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        """Paired: estimates on the same data set draw the same speakers."""
+        return Estimate(self.value - other.value, self.draws - other.draws)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        low, high = np.percentile(self.draws, [2.5, 97.5])
+        return low, high
+
+    def __format__(self, sign: str) -> str:
+        low, high = self.interval
+        return f"{self.value:{sign}.2f} [{low:{sign}.2f}, {high:{sign}.2f}]"
+
+
+def estimate_cer(models: Sequence[Sequence[Heard]], seed: int = 0) -> Estimate:
+    """The mean over models, one a search seed, that decoded the same utterances.
+
+    Speakers are resampled, or utterances if there are not two known speakers. So are the models,
+    by `seed`, which estimates from the same searches must share.
+    """
+    by_speaker = len({heard.speaker for heard in models[0]}) > 1
+    units = defaultdict(list)
+    for number, heard in enumerate(models[0]):
+        units[heard.speaker if by_speaker else heard.id].append(number)
+    counts = np.array(
+        [[count_errors(h.reference, h.hypothesis) for h in model] for model in models]
+    )
+    errors = np.array([counts[:, numbers].sum(1) for numbers in units.values()])
+    sizes = np.array([sum(len(models[0][n].reference) for n in unit) for unit in units.values()])
+
+    def resample(count: int, stream: int) -> NDArray[np.int64]:
+        return np.random.default_rng(stream).multinomial(count, [1 / count] * count, DRAWS)
+
+    weights, seeds = resample(len(units), 0), resample(len(models), 1 + seed) / len(models)
+    draws = 100 * (weights @ errors * seeds).sum(1) / np.maximum(weights @ sizes, 1)
+    return Estimate(100 * errors.sum(0).mean() / sizes.sum(), draws)

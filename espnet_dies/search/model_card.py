@@ -1,0 +1,62 @@
+"""The README of an exported model."""
+
+from espnet_dies.files import Tree
+from espnet_dies.settings import Decoding
+from espnet_dies.tables import markdown_table, markdown_text
+
+CARD = """\
+---
+tags: [espnet, audio, automatic-speech-recognition]
+---
+
+# Speech recogniser {id}
+
+An ESPnet hybrid CTC/attention model of {params:,} parameters, evolved by espnet-dies.
+
+## Use
+
+```python
+import soundfile
+from espnet2.bin.asr_inference import Speech2Text
+
+speech2text = Speech2Text.from_pretrained("model.zip", {options})
+print(speech2text(soundfile.read("speech.wav")[0])[0][0])
+```
+
+Give it mono audio sampled at {rate} Hz. To load the folder rather than the packed `model.zip`, pass
+the paths of `config.yaml` and `model.pth` to `Speech2Text`.
+
+## Error rates
+
+In percent, without a language model. The model was chosen on dev, so that rate is optimistic.
+
+{rates}
+
+## Data
+
+{data}
+
+## Genes
+
+{genes}
+
+## Lineage
+
+Each model started from the weights of the one before: {lineage}.
+"""
+
+
+def model_card(card: Tree, decoding: Decoding, rate: object) -> str:
+    options = decoding.model_dump(exclude_defaults=True) | {"ctc_weight": decoding.ctc_weight}
+    rates = [[name, f"{s['cer']:.2f}", f"{s['wer']:.2f}"] for name, s in card["scores"].items()]
+    data = [[part, d["name"], f"{d['utterances']:,}"] for part, d in card["data"].items()]
+    return CARD.format(
+        id=card["id"],
+        params=card["params"],
+        options=", ".join(f"{key}={value}" for key, value in options.items()),
+        rate=rate,
+        rates=markdown_table([["set", "CER", "WER"], *rates]),
+        data=markdown_table([["part", "data directory", "utterances"], *data]),
+        genes=markdown_table([["gene", "value"], *([k, str(v)] for k, v in card["genes"].items())]),
+        lineage=markdown_text(" → ".join(card["lineage"])),
+    )
