@@ -116,7 +116,7 @@ def test_an_individual_too_large_for_memory_fails_alone(mini, tmp_path):
         *search_arguments(mini, tmp_path),
         gene,
         "sigma=5",
-        "population=4",
+        "population=8",
         "generations=1",
     ]
     limit = (3 << 30, 3 << 30)
