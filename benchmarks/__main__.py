@@ -9,7 +9,7 @@ from benchmarks import decoding, searching, training
 from espnet_dies.corpus.an4 import prepare_an4
 from espnet_dies.tables import markdown_table
 
-PARTS = ("training", "teaching", "decoding", "commands", "search", "memory", "corpus")
+PARTS = ("training", "teaching", "decoding", "commands", "search", "memory", "corpus", "precision")
 
 
 def main() -> None:
@@ -34,6 +34,7 @@ def main() -> None:
             "commands": lambda: searching.commands(work, model()),
             "search": lambda: searching.scaling(work),
             "memory": lambda: searching.memory(work),
+            "precision": lambda: searching.precision(work),
             "corpus": lambda: searching.corpus_size(work),
         }
         for part in options.parts or PARTS:

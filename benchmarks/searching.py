@@ -1,6 +1,9 @@
 """Whole commands, as a user runs them."""
 
 import contextlib
+import os
+import random
+import shutil
 import subprocess
 import sys
 import time
@@ -10,12 +13,13 @@ from pathlib import Path
 import psutil
 
 from espnet_dies.corpus.data_dir import read_table, write_table
-from espnet_dies.files import read_json
-from espnet_dies.search.job import CURVE
-from espnet_dies.search.run_directory import RunDirectory
+from espnet_dies.files import read_json, write_json
+from espnet_dies.search.job import CURVE, RESULT
+from espnet_dies.search.records import Generation
+from espnet_dies.search.run_directory import INITIAL, RunDirectory
 from espnet_dies.tables import Table
 
-SHORT = ("asr.max_epoch=2", "inherit.epochs=4", "generations=2", "finish.epochs=0")
+SHORT = ("asr.max_epoch=1", "inherit.epochs=3", "generations=1", "finish.epochs=0")
 
 
 @dataclass(frozen=True)
@@ -23,28 +27,31 @@ class Usage:
     seconds: float
     cpu_seconds: float
     resident: list[float]  # GiB of the largest process, over time.
+    disk: int  # The most bytes that the run directory held.
 
 
-def run(*arguments: object, status: int = 0) -> Usage:
+def run(*arguments: object, status: int = 0, exp: Path | None = None) -> Usage:
     command = [sys.executable, "-m", "espnet_dies", *map(str, arguments)]
     started, cpu, resident = time.perf_counter(), dict[int, float](), [0.0]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    disk = 0
     while True:
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, FileNotFoundError):
             family = [process, *process.children()]
             cpu |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
             resident.append(max(member.memory_info().rss for member in family) / 2**30)
+            disk = max(disk, sum(p.stat().st_size for p in exp.rglob("*")) if exp else 0)
         with contextlib.suppress(subprocess.TimeoutExpired):
             said = process.communicate(timeout=0.5)[1]
             break
     if process.returncode != status:
         raise RuntimeError(said.decode())
-    return Usage(time.perf_counter() - started, sum(cpu.values()), resident)
+    return Usage(time.perf_counter() - started, sum(cpu.values()), resident, disk)
 
 
 def search(work: Path, exp: str, *more: object, config: str = "search", status: int = 0) -> Usage:
     sets = ["--train", work / "data/train_nodev", "--valid", work / "data/train_dev"]
-    return run("search", config, *sets, "--exp", work / exp, *more, status=status)
+    return run("search", config, *sets, "--exp", work / exp, *more, status=status, exp=work / exp)
 
 
 def trained_model(work: Path) -> Path:
@@ -54,12 +61,32 @@ def trained_model(work: Path) -> Path:
     return work / "model"
 
 
+def _thousand(exp: Path, copy: Path) -> Path:
+    """A run directory of 1,000 individuals: the initial one's files, under made-up figures."""
+    run, rng = RunDirectory(shutil.copytree(exp, copy)), random.Random(0)
+    initial = run.results()[INITIAL]
+    for number in range(1, 41):
+        elder = f"g{number - 1:02}-00"
+        facts = {"generation": number, "kind": "child", "teacher": elder, "parent": elder}
+        ids = [f"g{number:02}-{k:02}" for k in range(25)]
+        children = [initial.individual.model_copy(update=facts | {"id": name}) for name in ids]
+        run.save_generation(f"{number:05}", Generation(individuals=children))
+        for name in ids:
+            shutil.copytree(run.folder(INITIAL), run.folder(name), copy_function=os.link)
+            figures = {"params": rng.randrange(10**5, 10**7), "dev_cer": rng.uniform(5, 30)}
+            write_json(run.folder(name) / RESULT, initial.outcome.model_dump() | figures)
+    return copy
+
+
 def commands(work: Path, model: Path) -> Table:
-    search(work, "tiny", "generations=0", config="search_mini")
+    search(work, "tiny", "generations=0", "asr.max_epoch=1")
     audio = sorted(work.glob("data/*/wav/*.wav"))
+    report = ("report", large := _thousand(work / "tiny", work / "large"), "--out", work / "report")
     runs = {
         "--help": run("--help"),
-        "status": run("status", work / "tiny"),
+        "status, 1,001 individuals": run("status", large),
+        "report --page_only, 1,001 individuals": run(*report, "--page_only"),
+        "report, with PDF and PNG": run(*report),
         "a config error": search(work, "none", "populaton=3", status=1),
         "export": run("export", work / "tiny", work / "tiny model"),
         "score, 130 utterances": run("score", model, "--data", work / "data/test"),
@@ -93,29 +120,49 @@ def scaling(work: Path) -> Table:
     return table
 
 
-def _first(work: Path, count: int) -> Path:
-    for name in ("wav.scp", "text"):
-        rows = read_table(work / "data/train_nodev" / name, [])
-        write_table(work / f"first{count}" / name, dict(list(rows.items())[:count]))
-    return work / f"first{count}"
+def _part(work: Path, name: str, count: int) -> Path:
+    """Evenly spread utterances of a set."""
+    for file in ("wav.scp", "text"):
+        rows = list(read_table(work / "data" / name / file, []).items())
+        write_table(work / f"{name}{count}" / file, dict(rows[:: len(rows) // count][:count]))
+    return work / f"{name}{count}"
 
 
 def memory(work: Path) -> Table:
-    """Few utterances, since a batch sets the peak; the largest genes give the worst case."""
-    largest = [f"genes.{gene}.init=1024" for gene in ("eunits", "eprojs", "dunits", "adim")]
-    one = ("asr.max_epoch=1", "generations=0")
-    many = ("asr.max_epoch=1", "inherit.epochs=1", "generations=25", "finish.epochs=0")
-    small = ("--train", _first(work, 60))
-    runs = {
-        "the paper's initial model": search(work, "m1", *one, config="search_paper"),
-        "its widths all at 1024": search(work, "m2", *one, *largest, *small, config="search_paper"),
-        "201 individuals": search(work, "m3", *many, *small, "decode.beam_size=2", "--nj", 1),
+    """The paper's preset for an epoch each: on all of AN4, then all its individuals on a little."""
+    wide = [f"genes.{gene}.init=1024" for gene in ("eunits", "eprojs", "dunits", "adim")]
+    few = ("--valid", _part(work, "train_dev", 2), "decode.beam_size=2")
+    searches: dict[str, tuple[object, ...]] = {
+        "the initial model, all of AN4": ("generations=0",),
+        "every width at 1024, a batch": (
+            "generations=0",
+            *wide,
+            *few,
+            "--train",
+            _part(work, "train_nodev", 30),
+        ),
+        "226 individuals, 4 utterances": (*few, "--train", _part(work, "train_nodev", 4)),
     }
-    table = [["search", "peak GiB in each quarter of the run"]]
-    for name, used in runs.items():
+    table = [["search", "a worker's peak GiB in each quarter of the run", "peak disk, MB"]]
+    for number, (name, more) in enumerate(searches.items()):
+        used = search(work, f"memory{number}", "asr.max_epoch=1", *more, config="search_paper")
         size = -(-len(used.resident) // 4)
         peaks = (max(used.resident[i : i + size]) for i in range(0, len(used.resident), size))
-        table.append([name, ", ".join(f"{peak:.2f}" for peak in peaks)])
+        table.append([name, ", ".join(f"{peak:.2f}" for peak in peaks), f"{used.disk / 1e6:.0f}"])
+    return table
+
+
+def precision(work: Path) -> Table:
+    """A narrow copy of the default's initial model, to keep this to minutes."""
+    narrow = [f"asr.encoder_conf.{size}_size=48" for size in ("hidden", "output")]
+    table = [["precision", "dev CER by seed"]]
+    for dtype in ("float32", "bfloat16"):
+        rates = []
+        for seed in range(3):
+            settings = (f"seed={seed}", f"training.precision={dtype}", "asr.max_epoch=25", *narrow)
+            search(work, f"{dtype}{seed}", "generations=0", "--nj", 1, *settings)
+            rates.append(RunDirectory(work / f"{dtype}{seed}").choose().outcome.dev_cer)
+        table.append([dtype, ", ".join(f"{rate:.2f}" for rate in rates)])
     return table
 
 

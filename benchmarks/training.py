@@ -4,6 +4,7 @@ import argparse
 import statistics
 import time
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +12,26 @@ from benchmarks.isolation import isolated
 from espnet_dies.search.breeding import initial_individual
 from espnet_dies.search.job import CONFIG, WEIGHTS, Job
 from espnet_dies.search.request import read_request
-from espnet_dies.search.setup import open_experiment
+from espnet_dies.search.setup import Site, open_experiment
 from espnet_dies.tables import Table
 
-# The default preset's model at the paper's frame rate and optimiser is the plain 1 M model.
+# The default preset's model at the paper's frame rate, with an optimiser that stock has.
 PLAIN = (
     "training.muon=false",
     "asr.frontend_conf.hop_length=160",
     "asr.encoder_conf.subsample=[2,2]",
 )
-MODELS = {
-    "paper's initial": ("search_paper", ()),
-    "1 M, augmented": ("search", PLAIN),
-    "default's initial": ("search", ()),
-}
+MODELS = {"paper's initial": ("search_paper", ()), "1 M, augmented": ("search", PLAIN)}
 REPEATS = 3
 
 
-def initial_job(work: Path, name: str, *more: str) -> Job:
+@cache
+def initial_job(work: Path, name: str) -> Job:
+    """Its batches keep their utterances, so that every trainer gets the same ones."""
     preset, overrides = MODELS[name]
-    request = read_request(preset, [*overrides, *more])
-    sets, exp = (work / "data/train_nodev", work / "data/train_dev"), work / " ".join((name, *more))
-    with open_experiment(request, *sets, exp, workers=1) as opened:
+    request = read_request(preset, [*overrides, "training.shuffle=0"])
+    sets, exp = (work / "data/train_nodev", work / "data/train_dev"), work / name
+    with open_experiment(request, Site(*sets, exp, workers=1)) as opened:
         return opened.job(initial_individual(opened, opened.blueprint.asr["max_epoch"]))
 
 
@@ -132,11 +131,7 @@ def against_stock(work: Path, every: int) -> Table:
     )
     table = [["model", "trainer", "epoch, s", "× stock", "× tuned", "of multiply rate", "peak GiB"]]
     for name in MODELS:
-        job = (
-            _with(initial_job(work, name), "training", shuffle=0.0)
-            if every > 1
-            else initial_job(work, name)
-        )
+        job = initial_job(work, name)
         (stock, stock_peak), (tuned, tuned_peak) = (
             isolated(stock_epoch, job, every, tuned=tuned) for tuned in (False, True)
         )
@@ -168,9 +163,8 @@ def _write_teacher(job: Job, folder: Path) -> None:
 
 def with_teacher(work: Path, every: int) -> Table:
     table = [["model", "teacher", "alone, s", "taught, s", "added"]]
-    for name, heard in zip(MODELS, ("clean", "augmented", "augmented"), strict=True):
+    for name, heard in zip(MODELS, ("clean", "augmented"), strict=True):
         job = _with(initial_job(work, name), "teaching", input=heard)
-        job = _with(_with(job, "augment", splice=0.0), "training", shuffle=0.0)
         isolated(_write_teacher, job, teacher := work / f"teacher of {name}")
         alone, taught = (
             isolated(our_epoch, replace(job, teacher=folder), every)[0][0]

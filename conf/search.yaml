@@ -12,11 +12,11 @@ seed: 0
 max_params: 1M
 objective: {selection: pareto, loss_weight: 20}
 teacher_rule: best
-inherit: {weights: true, epochs: 6}
+inherit: {weights: true, epochs: 15%} # of max_epoch
 early_stop: {after: 0.5, margin: 1.05}
 finish:
     sizes: [900k, 300k, 100k]
-    epochs: 360
+    epochs: 900%
     average: 30
     # Short children favour a low rate, and a finalist soon outgrows its teacher.
     values: {training.inherited_rate: 1, scheduler_conf.pct_start: 0.05, teaching.mu: 0}

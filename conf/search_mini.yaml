@@ -15,7 +15,7 @@ teaching: {temperature: 2}
 augment: {stretch: 0.1, time_mask: 0.1, splice: 0.5}
 training: {muon: true}
 inherit: {weights: true, epochs: 2}
-finish: {epochs: 3, average: 2}
+finish: {epochs: 100%}
 
 genes:
     elayers: {path: encoder_conf.num_layers, range: [1, 4], type: int}

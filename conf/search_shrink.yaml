@@ -2,7 +2,7 @@
 # The front end, tokens and architecture are the parent's; the optimiser is train_asr_small.yaml's.
 asr_config: train_asr_small.yaml
 decode_config: decode_asr.yaml
-asr: {max_epoch: 20, optim_conf: {lr: 6.0e-3}}
+asr: {max_epoch: 20}
 mode: enc+dec
 population: 6
 generations: 3
@@ -11,17 +11,17 @@ seed: 0
 
 objective: {loss_weight: 20}
 teacher_rule: best
-inherit: {weights: true, epochs: 6}
+inherit: {weights: true, epochs: 30%}
 early_stop: {after: 0.5}
-finish: {epochs: 60, average: 6, values: {teaching.mu: 0}}
+finish: {epochs: 300%, values: {training.inherited_rate: 1}}
 
 teaching: {mu: 0.3, lam: 0.3, temperature: 2, ctc: 0.5, input: augmented}
 augment: {stretch: 0.25, warp: 0.08, time_mask: 0.04, band_mask: 0.15, splice: 0.6}
-training: {muon: true, lecun_init: true, shuffle: 0.3}
+training: {muon: true, lecun_init: true, shuffle: 0.3, inherited_rate: 0.5}
 
 size_genes: true
 genes:
-    lr: {path: optim_conf.lr, range: [1.0e-4, 3.0e-2], scale: log}
+    rate: {path: training.inherited_rate, range: [0.02, 1], scale: log}
     mu: {path: teaching.mu, range: [0.01, 0.99], scale: logit}
     lambda: {path: teaching.lam, range: [0.01, 0.99], scale: logit}
     temperature: {path: teaching.temperature, range: [1, 20], scale: log}

@@ -33,3 +33,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 def examples(names: Sequence[str], count: int = 3) -> str:
     return ", ".join(names[:count]) + (", ..." if len(names) > count else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

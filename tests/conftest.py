@@ -57,6 +57,6 @@ def search(mini, tmp_path, monkeypatch):
     def run(*overrides, exp="exp", config="search_mini", data=mini, gpus=0):
         sets = data / "train_nodev", data / "train_dev"
         request = setup.check_request(config, overrides, *sets)
-        return start.run_search(request, *sets, tmp_path / exp, gpus=gpus)
+        return start.run_search(request, setup.Site(*sets, tmp_path / exp, gpus=gpus))
 
     return run

@@ -25,6 +25,8 @@ WINDOW_MARGIN = 100  # Speech2Text's default.
 
 def fit_decoding(settings: Decoding, model: Model) -> Decoding:
     """A model without one of its heads is decoded by the other alone."""
+    beam = min(settings.beam_size, model.vocab_size)  # Stock fails on a wider one.
+    settings = settings.model_copy(update={"beam_size": beam})
     if model.ctc is None or model.decoder is None:
         return settings.model_copy(update={"ctc_weight": float(model.decoder is None)})
     return settings

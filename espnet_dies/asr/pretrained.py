@@ -10,7 +10,7 @@ from espnet2.tasks.asr import ASRTask
 from espnet2.utils.get_default_kwargs import get_default_kwargs
 
 from espnet_dies.asr.model import SIDE_FILES, STATS, load, load_stock, resolve, save, side_files
-from espnet_dies.asr.training_config import stock_defaults
+from espnet_dies.asr.training_config import PLACES, stock_defaults
 from espnet_dies.errors import UserError
 from espnet_dies.files import Tree, read_yaml, write, write_yaml
 from espnet_dies.search.job import CONFIG, WEIGHTS
@@ -63,7 +63,9 @@ def import_model(name: str, folder: Path) -> Tree:
     with tempfile.TemporaryDirectory() as scratch:
         config_file, weights = _locate(name, Path(scratch))
         defaults, given = stock_defaults(), read_yaml(config_file)
-        config = defaults | {key: given[key] for key in given.keys() & defaults.keys()}
+        config = defaults | {
+            key: given[key] for key in given.keys() & defaults.keys() - set(PLACES)
+        }
         if config["decoder"] == "transducer" or config["model"] != "espnet":
             raise UserError(f"{name}: is not a hybrid CTC/attention model, so it cannot teach one")
         if config["input_size"] or not config["frontend"]:

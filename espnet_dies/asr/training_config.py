@@ -34,6 +34,11 @@ from espnet_dies.validation import validate
 
 # `asr_train` writes these into an experiment's config.yaml, but does not take them back.
 BOOKKEEPING = ("config", "print_config", "required", "version", "distributed")
+# These hold paths on the machine where a config was first used.
+PLACES = (
+    *("output_dir", "train_shape_file", "valid_shape_file"),
+    *("train_data_path_and_name_and_type", "valid_data_path_and_name_and_type"),
+)
 # These would change what stock trains, and our trainer does not act on them.
 UNSUPPORTED = (
     *("init_param", "freeze_param", "pretrain_path", "use_adapter", "grad_noise", "input_size"),
@@ -106,7 +111,7 @@ def check_config(given: Tree, source: str, gpus: int) -> Tree:
     config |= {
         key: {} if value is None and defaults.get(key) == {} else value
         for key, value in given.items()
-        if key not in BOOKKEEPING
+        if key not in BOOKKEEPING + PLACES
     }
     problems = [f"{source}: {line}" for line in sorted(_problems(config, defaults))]
     try:

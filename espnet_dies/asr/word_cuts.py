@@ -40,7 +40,7 @@ def _cuts(model: Model, encoded: torch.Tensor, examples: Examples, number: int) 
         if low >= len(x):
             return NOWHERE
         cuts.append(low + int(np.argmin(loudness[low : max(onsets[start] + LATE_FRAMES, low + 1)])))
-    return np.array([*cuts, len(x)], np.float32)[:, None] / len(x)
+    return np.array([[cut / len(x)] for cut in (*cuts, len(x))], np.float32)
 
 
 def word_cuts(aligner: Path, data: DataSet, cache: Path) -> FeatureCache:

@@ -65,14 +65,15 @@ def search(
     """Evolve models."""
     from espnet_dies.search import start
     from espnet_dies.search.request import split_overrides
-    from espnet_dies.search.setup import check_request
+    from espnet_dies.search.setup import Site, check_request
     from espnet_dies.search.summary import summarise
 
     request = check_request(config, [*split_overrides(words), *(overrides or ())], train, valid)
+    site = Site(train, valid, exp, nj, ngpu, check or ())
     if dry_run:
-        print(start.dry_run(request, train, valid, exp, nj, ngpu, check or ()))
+        print(start.dry_run(request, site))
         return
-    run = start.run_search(request, train, valid, exp, nj, ngpu, check or (), cache_only)
+    run = start.run_search(request, site, cache_only)
     if not (quiet or cache_only):
         print(f"\n{summarise(run)}")
 

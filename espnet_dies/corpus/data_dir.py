@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from espnet_dies.corpus.audio import Source, read_audio
-from espnet_dies.errors import UserError, examples, refuse
+from espnet_dies.errors import UserError, counted, examples, refuse
 from espnet_dies.files import read_text, write
 
 CHECK_RATE = 16000
@@ -47,8 +47,9 @@ class DataSet:
 
     def __str__(self) -> str:
         minutes = sum(u.seconds for u in self.utterances) / 60
-        speakers = f", {len(self.speakers)} speakers" if self.speakers else ""
-        return f"{self.folder}: {len(self.utterances)} utterances, {minutes:.1f} minutes{speakers}"
+        speakers = f", {counted(len(self.speakers), 'speaker')}" if self.speakers else ""
+        utterances = counted(len(self.utterances), "utterance")
+        return f"{self.folder}: {utterances}, {minutes:.1f} minutes{speakers}"
 
 
 def write_table(path: Path, rows: Mapping[str, str]) -> None:

@@ -105,7 +105,7 @@ def fronts_together(groups: Mapping[str, Sequence[Run]]) -> Picture:
 
 def best_against_effort(groups: Mapping[str, Sequence[Run]]) -> Picture:
     figure, (by_generation, by_time) = panels(2, 2, 2.6)
-    errors = []
+    errors: list[float] = []
     for group, colour, marker in zip(groups.values(), cycle(COLOURS), cycle(MARKERS)):
         for run in group:
             results = sorted(run.results.values(), key=lambda result: result.individual.generation)

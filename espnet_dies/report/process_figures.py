@@ -32,7 +32,7 @@ def _by_generation(run: Run) -> dict[int, list[Result]]:
 
 def family_tree(run: Run) -> Picture:
     figure, (axes,) = panels(1, 1, 3.4)
-    places = {}
+    places: dict[str, tuple[int, int]] = {}
     for number, results in _by_generation(run).items():
         ranked = sorted(results, key=lambda r: (not r.ok, r.outcome.dev_cer or 0))
         places |= {result.id: (number, rank) for rank, result in enumerate(ranked, 1)}

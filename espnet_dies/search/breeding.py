@@ -1,5 +1,6 @@
 """Who is in each generation: genes within the budget, teacher, parent and early trial."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from typing import Any
@@ -132,16 +133,18 @@ def finish_sizes(config: SearchConfig) -> list[int | None]:
     return [*sorted(sizes, reverse=True)] or [None]
 
 
-def finalists(experiment: Experiment, last: int, ancestors: Sequence[Result]) -> list[Individual]:
+def finalists(
+    experiment: Experiment, last: int, ancestors: Sequence[Result], epochs: int
+) -> list[Individual]:
     """For each size, the best chromosome within it, widened to use it, and trained for longer."""
     config, sizer = experiment.config, experiment.sizer
     evolved = {r.id: r for r in ancestors if r.individual.kind != "original"}
     found, individuals = points(evolved.values(), config.objective.loss_weight), []
     averaging = {
-        "max_epoch": config.finish.epochs,
+        "max_epoch": epochs,
         "patience": None,
         "best_model_criterion": [["train", "loss", "min"]],
-        "keep_nbest_models": config.finish.average,
+        "keep_nbest_models": min(config.finish.average, math.ceil(epochs / 10)),
     }
     for k, size in enumerate(finish_sizes(config)):
         best = choose_model(found, size or config.max_params) or min(found, key=lambda p: p.cost)

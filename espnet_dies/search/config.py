@@ -37,6 +37,22 @@ def _parse_seconds(value: Any) -> float:
     raise ValueError(f"{value!r} is no time with a unit; write it as 90s, 30m or 2h")
 
 
+def _share(value: Any) -> float | None:
+    match = re.fullmatch(r"(\d+\.?\d*) ?%", str(value))
+    return float(match[1]) / 100 if match else None
+
+
+def _check_epochs(value: Any) -> Any:
+    if (type(value) is int and value >= 0) or _share(value):
+        return value
+    raise ValueError(f"{value!r}: write a whole number, or a share of max_epoch such as 15%")
+
+
+def count_epochs(value: int | str, max_epoch: int) -> int:
+    return value if isinstance(value, int) else max(round((_share(value) or 0) * max_epoch), 1)
+
+
+Epochs = Annotated[int | str, BeforeValidator(_check_epochs)]
 Size = Annotated[int, BeforeValidator(parse_count), Field(ge=1, le=MAX_PARAMS)]
 Seconds = Annotated[float, BeforeValidator(_parse_seconds), Field(gt=0)]
 
@@ -51,7 +67,7 @@ class Objective(Settings):
 
 class Inherit(Settings):
     weights: bool = False
-    epochs: int | None = Field(default=None, ge=1)
+    epochs: Epochs = "100%"
 
 
 class EarlyStop(Settings):
@@ -60,7 +76,7 @@ class EarlyStop(Settings):
 
 
 class Finish(Settings):
-    epochs: int = Field(default=0, ge=0)
+    epochs: Epochs = 0
     sizes: list[Size] = []
     average: int = Field(default=10, ge=1)
     values: dict[str, Any] = {}
@@ -96,8 +112,8 @@ class SearchConfig(Learning):
     @model_validator(mode="before")
     @classmethod
     def _read_percentage(cls, tree: dict[str, Any]) -> dict[str, Any]:
-        if match := re.fullmatch(r"(\d+\.?\d*) ?%", str(tree.get("max_params"))):
-            return tree | {"max_params": None, "max_share": float(match[1]) / 100}
+        if share := _share(tree.get("max_params")):
+            return tree | {"max_params": None, "max_share": share}
         return tree
 
     @model_validator(mode="after")

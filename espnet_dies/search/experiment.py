@@ -10,7 +10,7 @@ from typing import Any
 
 from espnet_dies.corpus.data_dir import DataSet
 from espnet_dies.evolution.budget import Sizer
-from espnet_dies.files import read_yaml
+from espnet_dies.files import Tree, read_yaml
 from espnet_dies.search import tasks
 from espnet_dies.search.blueprint import Blueprint
 from espnet_dies.search.config import SearchConfig
@@ -50,6 +50,7 @@ class Experiment:
         def folder(name: str | None) -> Path | None:
             return self.run.folder(name) if name else None
 
+        config: Tree
         own = self.run.folder(individual.id)
         if individual.kind == "original":
             config, learning = read_yaml(own / CONFIG) | {"max_epoch": 0}, self.blueprint.learning

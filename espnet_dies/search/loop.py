@@ -51,12 +51,8 @@ class Search:
             )
             ancestors = ancestors + children
         if self.config.finish.epochs and n:
-            self._generation(
-                f"{n:05}_finish",
-                lambda: schedule.fit_finish(breeding.finalists(experiment, n, ancestors)),
-                ancestors,
-                schedule.finish_work,
-            )
+            finish = partial(schedule.plan_finish, n, ancestors)
+            self._generation(f"{n:05}_finish", finish, ancestors, schedule.finish_work)
         self._save()
 
     def _strategy(self) -> Strategy:

@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
 
+from espnet_dies.errors import UserError
 from espnet_dies.search import machine
 
 ATTEMPTS = 3
@@ -29,7 +30,7 @@ WORKER_ENVIRONMENT = {
 }
 
 
-class WorkerDiedError(Exception):
+class WorkerDiedError(UserError):
     pass
 
 
@@ -98,7 +99,9 @@ class WorkerPool(Executor):
                 if succeeded:
                     return value
                 raise value
-            raise WorkerDiedError(f"its worker died {ATTEMPTS} times, last with status {status}")
+            raise WorkerDiedError(
+                f"a worker died {ATTEMPTS} times (status {status}); try a lower --nj"
+            )
         finally:
             self._idle.put(worker)
 

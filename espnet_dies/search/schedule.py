@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from espnet_dies.files import read_json, write_json
 from espnet_dies.search import tasks
-from espnet_dies.search.breeding import finish_sizes, initial_individual
+from espnet_dies.search.breeding import finalists, finish_sizes, initial_individual
+from espnet_dies.search.config import count_epochs
 from espnet_dies.search.experiment import Experiment
-from espnet_dies.search.records import Individual
+from espnet_dies.search.records import Individual, Result
 
 # Rough allowances, in initial epochs: a teacher, and an individual's set-up and decoding.
 TEACHER_FACTOR, OVERHEAD_EPOCHS = 1.3, 1
@@ -26,8 +27,10 @@ class Schedule:
         self._origin = started - float(before)
         self.initial_epochs: int = experiment.blueprint.asr["max_epoch"]
         inherits = config.inherit.weights or config.parent
-        self.child_epochs = (config.inherit.epochs if inherits else None) or self.initial_epochs
-        self._finish_epochs, self._generation_seconds = config.finish.epochs, 0.0
+        inherited = count_epochs(config.inherit.epochs, self.initial_epochs) if inherits else 0
+        self.child_epochs = inherited or self.initial_epochs
+        self._longest_finish = count_epochs(config.finish.epochs, self.initial_epochs)
+        self._finish_epochs, self._generation_seconds = self._longest_finish, 0.0
         self._pace = 0.0
         if config.time_limit:
             usable = SAFETY * (config.time_limit - (time.monotonic() - started))
@@ -78,18 +81,14 @@ class Schedule:
         needed = self._generation_seconds + self._pace * self.finish_work
         return limit is None or self.elapsed + needed <= limit
 
-    def fit_finish(self, finalists: Sequence[Individual]) -> list[Individual]:
-        """Give the finalists the epochs that fit in the time left, by timing each of them."""
+    def plan_finish(self, last: int, ancestors: Sequence[Result]) -> list[Individual]:
+        """The finalists, with the epochs that fit in the time left, found by timing each."""
         experiment, limit = self._experiment, self._experiment.config.time_limit
+        planned = finalists(experiment, last, ancestors, self._longest_finish)
         if limit is None:
-            return list(finalists)
+            return planned
         loads = [0.0] * experiment.workers
-        for pace in experiment.executor.map(tasks.epoch_seconds, map(experiment.job, finalists)):
+        for pace in experiment.executor.map(tasks.epoch_seconds, map(experiment.job, planned)):
             loads[loads.index(min(loads))] += pace
         fitting = int(SAFETY * (limit - self.elapsed) / max(loads)) - 2 * OVERHEAD_EPOCHS
-        epochs = min(max(fitting, 1), experiment.config.finish.epochs)
-        values = {
-            "max_epoch": epochs,
-            "keep_nbest_models": min(experiment.config.finish.average, math.ceil(epochs / 10)),
-        }
-        return [one.model_copy(update={"values": one.values | values}) for one in finalists]
+        return finalists(experiment, last, ancestors, min(max(fitting, 1), self._longest_finish))

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -31,6 +31,18 @@ MODEL_PARTS = ("frontend", "normalize", "preencoder", "encoder", "postencoder", 
 TOKEN_KEYS = ("token_list", "token_type", "bpemodel", "non_linguistic_symbols", "cleaner", "g2p")
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a search runs. `test_sets` are only checked, so that they cannot fail hours later."""
+
+    train: Path
+    valid: Path
+    exp: Path
+    workers: int | None = None
+    gpus: int = 0
+    test_sets: Sequence[Path] = ()
 
 
 def _attempt[T](problems: list[str], action: Callable[[], T]) -> T | None:
@@ -159,20 +171,11 @@ def _check_model(
 
 
 @contextmanager
-def open_experiment(
-    request: Request,
-    train: Path,
-    valid: Path,
-    exp: Path,
-    workers: int | None = None,
-    gpus: int = 0,
-    test_sets: Sequence[Path] = (),
-    recording: bool = True,
-) -> Iterator[Experiment]:
-    config, run, problems = request.config, RunDirectory(exp), list[str]()
-    workers = workers or min(machine.default_workers(), config.population)
+def open_experiment(request: Request, site: Site, recording: bool = True) -> Iterator[Experiment]:
+    config, run, gpus, problems = request.config, RunDirectory(site.exp), site.gpus, list[str]()
+    workers = site.workers or min(machine.default_workers(), config.population)
     with run.locked(), WorkerPool(workers, gpus) as pool:
-        data = _read_sets([train, valid, *test_sets], problems)
+        data = _read_sets([site.train, site.valid, *site.test_sets], problems)
         if not problems and run.manifest_file.exists():
             _check_same(run, _manifest(request, *data[:2]))
         if is_new := not run.manifest_file.exists():
@@ -198,7 +201,7 @@ def open_experiment(
         _check_budgets(experiment, request.source)
         if recording:
             run.save_references(DEV, data[1])
-            manifest = _manifest(request, *data[:2]) | {"max_params": config.max_params}
+            manifest: Tree = _manifest(request, *data[:2]) | {"max_params": config.max_params}
             before = manifest if is_new else run.manifest()
             finished = before.get("finished", False) and config.generations <= before["generations"]
             kept = {"versions": before["versions"], "finished": finished}
@@ -218,7 +221,7 @@ def reopen_experiment(
     recorded = {name: Path(data["path"]) for name, data in manifest["data"].items()}
     sets = train or recorded["train"], valid or recorded["valid"]
     request = Request(run.manifest_file, config, asr, decoding)
-    return open_experiment(request, *sets, run.path, 1, gpus, recording=False)
+    return open_experiment(request, Site(*sets, run.path, 1, gpus), recording=False)
 
 
 def _check_budgets(experiment: Experiment, source: Path) -> None:

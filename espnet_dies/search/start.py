@@ -4,7 +4,7 @@ import logging
 import shutil
 import tempfile
 import time
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from espnet_dies.corpus.feature_cache import cache_bytes
@@ -16,7 +16,7 @@ from espnet_dies.search.progress import Display, clock
 from espnet_dies.search.request import Request
 from espnet_dies.search.run_directory import RunDirectory
 from espnet_dies.search.schedule import Schedule
-from espnet_dies.search.setup import open_experiment
+from espnet_dies.search.setup import Site, open_experiment
 from espnet_dies.tables import markdown_table
 
 # Weights, two optimiser moments, the checkpoint being replaced, and the best epoch.
@@ -26,22 +26,10 @@ TYPICAL_FRONT = 10
 log = logging.getLogger(__name__)
 
 
-def run_search(
-    request: Request,
-    train: Path,
-    valid: Path,
-    exp: Path,
-    workers: int | None = None,
-    gpus: int = 0,
-    test_sets: Sequence[Path] = (),
-    cache_only: bool = False,
-) -> RunDirectory:
-    """Start or resume. `test_sets` are only checked, so that they cannot fail hours later."""
+def run_search(request: Request, site: Site, cache_only: bool = False) -> RunDirectory:
+    """Start or resume."""
     started = time.monotonic()
-    with (
-        open_experiment(request, train, valid, exp, workers, gpus, test_sets) as experiment,
-        logging_to(exp / "search.log"),
-    ):
+    with open_experiment(request, site) as experiment, logging_to(site.exp / "search.log"):
         run = experiment.run
         log.info("%s\n%s", experiment.train, experiment.valid)
         if not cache_only:
@@ -75,18 +63,10 @@ def _describe(experiment: Experiment, exp: Path) -> str:
     )
 
 
-def dry_run(
-    request: Request,
-    train: Path,
-    valid: Path,
-    exp: Path,
-    workers: int | None = None,
-    gpus: int = 0,
-    test_sets: Sequence[Path] = (),
-) -> str:
-    """Makes every check and times a few batches, in a scratch folder. `exp` is not touched."""
+def dry_run(request: Request, site: Site) -> str:
+    """Makes every check and times a few batches, in a scratch folder."""
     with (
         tempfile.TemporaryDirectory() as scratch,
-        open_experiment(request, train, valid, Path(scratch), workers, gpus, test_sets) as opened,
+        open_experiment(request, replace(site, exp=Path(scratch))) as experiment,
     ):
-        return _describe(opened, exp)
+        return _describe(experiment, site.exp)

@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,6 +74,8 @@ def test_a_long_stereo_recording_at_another_rate(learnt, dev, searched, tmp_path
 def test_the_model_zoo_unpacks_a_packed_model(learnt, dev, searched, tmp_path):
     pack_model(learnt, tmp_path / "model.zip")
     files = ModelDownloader(tmp_path / "zoo").download_and_unpack(str(tmp_path / "model.zip"))
+    card = (Path(files["asr_model_file"]).parent / "README.md").read_text()
+    assert f"| dev | {error_rates(dev.texts, searched).cer:.2f}" in card and "| 848" in card
     one = dev.utterances[3]
     heard = Speech2Text(**files, beam_size=10)(soundfile.read(one.source.place)[0])[0][0]
     assert heard.split() == searched[one.id].split()

@@ -13,7 +13,10 @@ from espnet_dies.errors import UserError
 from espnet_dies.files import read_json, read_yaml, write_json, write_yaml
 from espnet_dies.recipe import PRESETS
 from espnet_dies.search import exports, schedule
+from espnet_dies.search.request import read_request
 from espnet_dies.search.retrain import retrain
+from espnet_dies.search.setup import Site
+from espnet_dies.search.start import run_search
 from espnet_dies.search.summary import shortlist
 
 PLAIN = ("inherit.weights=false", "finish.epochs=0")
@@ -267,3 +270,29 @@ def test_a_search_on_a_gpu(search, mini, tmp_path, overrides):
     run = search(*overrides, gpus=1)
     assert {row["status"] for row in rows(run.path)} == {"ok"}
     assert_export_repeats_the_search(run, mini, tmp_path / "out")
+
+
+def test_a_test_set_that_needs_a_missing_tool_is_refused_before_training(mini, search, tmp_path):
+    test = shutil.copytree(mini / "test", tmp_path / "test")
+    (test / "wav.scp").write_text("fcaw-cen8-b no-such-tool |\nmmxg-cen8-b no-such-tool |\n")
+    sets = mini / "train_nodev", mini / "train_dev"
+    with pytest.raises(UserError, match="no-such-tool: command not found"):
+        run_search(read_request("search_mini"), Site(*sets, tmp_path / "exp", test_sets=[test]))
+    assert not (tmp_path / "exp/individuals").exists()
+
+
+def test_childrens_and_finalists_epochs_follow_max_epoch(search):
+    run = search("asr.max_epoch=4", "inherit.epochs=50%", "finish.epochs=300%", "generations=1")
+    assert [row["epochs"] for row in rows(run.path)] == ["4", "2", "2", "2", "12"]
+
+
+def test_the_final_weights_average_the_best_epochs(search):
+    def weights(epochs, kept):
+        steady = ("asr.scheduler=null", "asr.best_model_criterion=[[train, loss, min]]")
+        settings = (f"asr.max_epoch={epochs}", f"asr.keep_nbest_models={kept}", *steady)
+        run = search("generations=0", *settings, exp=f"{epochs}{kept}")
+        return load(run.folder("g00-00") / "model.pth")["ctc.ctc_lo.weight"]
+
+    first, second = weights(1, 1), weights(2, 1)
+    assert not torch.equal(first, second)
+    torch.testing.assert_close(weights(2, 2), (first + second) / 2)

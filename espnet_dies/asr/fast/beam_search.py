@@ -110,11 +110,11 @@ def beam_search(
         scores, utterances = candidates[parents, last], utterances[parents]
         history = np.column_stack([history[parents], last])
 
-        out_of_frames = step == frames[utterances] - 1
+        out_of_frames = np.equal(frames[utterances], step + 1)
         ended = (last == eos) | out_of_frames
         # Stock indexes ended hypotheses by their length with <sos> and <eos>.
         np.fmax.at(best_by_length, (utterances[ended], step + 2 + END_LENGTHS), scores[ended])
-        for row in np.flatnonzero(ended & (scores > best_score[utterances])):
+        for row in np.flatnonzero(ended & (scores > best_score[utterances])).tolist():
             if scores[row] > best_score[utterance := utterances[row]]:
                 best_score[utterance] = scores[row]
                 best[utterance] = history[row, : step + out_of_frames[row]].tolist()
