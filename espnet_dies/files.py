@@ -38,6 +38,10 @@ def write(path: Path, content: str | bytes) -> None:
         stream.write(content.encode() if isinstance(content, str) else content)
 
 
+def user_path(text: str | Path) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111  # pathlib's raises on an unknown user.
+
+
 def read_text(path: Path) -> str:
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -108,6 +112,7 @@ def parse_yaml(text: str, source: object) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         remedy = "; use spaces, not tabs" if "\\t" in str(error.problem) else ""
+        remedy += "; the file has non-breaking spaces, so retype them" * ("\xa0" in text)
         raise UserError(f"{source}{line}: not valid YAML: {error.problem}{remedy}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise UserError(f"{source}: not valid YAML: {error}") from None

@@ -20,18 +20,23 @@ sys.exit(sys.version_info[:2] not in ((3, 12), (3, 13)))' 2>/dev/null; then
     return 1
 }
 
+# make_venv ROOT [EXTRAS]
 make_venv() {
-    local base uv=uv
-    echo "Installing espnet-dies in $1/.venv (once)" >&2
-    base=$(suitable_python) || base=3.12 # uv downloads that one.
-    if ! command -v uv >/dev/null || ! uv --version >/dev/null 2>&1; then
-        # uv installs torch several times faster than pip does.
-        uv=$1/.venv-uv/bin/uv
-        "$(suitable_python || echo python3)" -m pip install -q --upgrade --target "$1/.venv-uv" uv ||
+    local base venv=$1/.venv
+    echo "Installing espnet-dies in ${venv}" >&2
+    if "${venv}/bin/python" -m pip --version >/dev/null 2>&1; then
+        :
+    elif base=$(suitable_python); then
+        "${base}" -m venv "${venv}" || return
+    else # uv downloads an interpreter.
+        command -v uv >/dev/null || python3 -m pip install -q --target "$1/.venv-uv" uv || return
+        PATH=${PATH}:$1/.venv-uv/bin uv venv -q --allow-existing --seed --python 3.12 "${venv}" ||
             return
     fi
-    { [ -x "$1/.venv/bin/python" ] || "${uv}" venv -q --seed --python "${base}" "$1/.venv"; } &&
-        "${uv}" pip install -q --python "$1/.venv/bin/python" -e "$1${2:-}"
+    # uv is several times faster, but only pip reads pip's settings for a private index.
+    "${venv}/bin/python" -m pip install -q uv &&
+        { "${venv}/bin/uv" pip install -q --python "${venv}/bin/python" -e "$1${2:-}" ||
+            "${venv}/bin/python" -m pip install -q -e "$1${2:-}"; }
 }
 
 find_python() {

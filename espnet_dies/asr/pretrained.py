@@ -12,7 +12,7 @@ from espnet2.utils.get_default_kwargs import get_default_kwargs
 from espnet_dies.asr.model import SIDE_FILES, STATS, load, load_stock, resolve, save, side_files
 from espnet_dies.asr.training_config import PLACES, stock_defaults
 from espnet_dies.errors import UserError
-from espnet_dies.files import Tree, read_yaml, write, write_yaml
+from espnet_dies.files import Tree, read_yaml, user_path, write, write_yaml
 from espnet_dies.search.job import CONFIG, WEIGHTS
 from espnet_dies.trees import flatten, with_values
 
@@ -22,7 +22,7 @@ REMEDY = "give an ESPnet experiment folder, a packed model or an espnet_model_zo
 
 
 def _locate(name: str, scratch: Path) -> tuple[Path, Path]:
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.is_dir():
         found = [file for pattern in WEIGHT_FILES for file in sorted(path.glob(pattern))]
         if not found:

@@ -1,6 +1,5 @@
 """One epoch of training or validation, as an ESPnet training config describes it."""
 
-import argparse
 import math
 import random
 from collections import Counter
@@ -14,8 +13,6 @@ from espnet2.schedulers.abs_scheduler import (
     AbsEpochStepScheduler,
     AbsValEpochStepScheduler,
 )
-from espnet2.tasks.abs_task import scheduler_classes
-from espnet2.tasks.asr import ASRTask
 
 from espnet_dies.asr.augment import augment
 from espnet_dies.asr.batches import Batch, by_length, make_batch, shuffled, stock_batches
@@ -30,7 +27,7 @@ from espnet_dies.asr.model import (
     load_model,
     resolve,
 )
-from espnet_dies.asr.muon import Muon
+from espnet_dies.asr.optimisers import build_optimiser, build_scheduler, fit_schedule
 from espnet_dies.asr.precision import Precision
 from espnet_dies.asr.splicing import Splicer
 from espnet_dies.asr.teacher import Teacher
@@ -61,33 +58,6 @@ def seed_all(seed: int, epoch: int) -> np.random.Generator:
     return rng
 
 
-def build_optimiser(config: Tree, model: torch.nn.Module) -> torch.optim.Optimizer:
-    if config["optim"].lower() in ("adam", "adamw"):
-        config = config | {"optim_conf": {"fused": True} | config["optim_conf"]}
-    optimiser: torch.optim.Optimizer = ASRTask.build_optimizers(
-        argparse.Namespace(**config), model
-    )[0]
-    return optimiser
-
-
-def fit_schedule(config: Tree, batches: int) -> Tree:
-    """Make a one-cycle schedule span the training and peak at the optimiser's rate."""
-    if config["scheduler"] != "onecyclelr":
-        return config
-    steps = max(config["max_epoch"] * math.ceil(batches / config["accum_grad"]), 1)
-    conf = config["scheduler_conf"] | {"total_steps": steps}
-    conf["max_lr"] = config["optim_conf"].get("lr", conf.get("max_lr", 1e-3))
-    if conf.get("pct_start", 0.3) * steps == 1:  # torch would divide by zero.
-        conf["pct_start"] = 1.5 / steps
-    return config | {"scheduler_conf": conf}
-
-
-def build_scheduler(config: Tree, optimiser: torch.optim.Optimizer) -> Any:
-    if config["scheduler"] is None:
-        return None
-    return scheduler_classes[config["scheduler"].lower()](optimiser, **config["scheduler_conf"])
-
-
 class Trainer:
     def __init__(self, job: Job) -> None:
         self.job, config = job, resolve(job.config, job.folder)
@@ -96,48 +66,43 @@ class Trainer:
         self.batches = stock_batches(self.train_set, config)
         self.config = fit_schedule(job.config, len(self.batches))
         self.precision = Precision.choose(job.learning.training.precision, job.device)
-        settings = job.learning.teaching
-        self.teacher = None
-        if job.teacher and settings.mu:
+        learning = job.learning
+        self.teacher: Teacher | None = None
+        self.splicer: Splicer | None = None
+        if job.teacher and learning.teaching.mu:
             self.teacher = Teacher(job.teacher, config, job, self.precision)
-        self.splicer = None
-        if (
-            job.aligner
-            and job.learning.augment.splice
-            and (not self.teacher or self.teacher.is_live)
-        ):
+        can_splice = not self.teacher or self.teacher.is_live
+        if job.aligner and learning.augment.splice and can_splice:
             self.splicer = Splicer(self.train_set, word_cuts(job.aligner, job.train, job.cache))
-        parent = load_model(job.parent) if job.parent else None
+        self.model = self._start_model(config)
+        # Applied to the batch instead, so that a live teacher hears what the student hears.
+        self.specaug, self.model.student.specaug = self.model.student.specaug, None
+        muon = self.precision.dtype if learning.training.muon else None
+        self.optimiser = build_optimiser(self.config, self.model, muon)
+        self.scheduler = build_scheduler(self.config, self.optimiser)
+        self.scaler = self.precision.scaler()
+        self._resident = self._keep_batches() if job.device != "cpu" else None
 
+    def _start_model(self, config: Tree) -> TeacherStudent:
+        job, settings = self.job, self.job.learning.teaching
+        parent = load_model(job.parent) if job.parent else None
         rng = seed_all(job.seed, 0)
         student = build_stock(config)
         if job.learning.training.lecun_init:
             lecun_init(student)
         if parent is not None:
             inherit(student, parent)
-        # Applied to the batch instead, so that a live teacher hears what the student hears.
-        self.specaug, student.specaug = student.specaug, None
         hint_size = self.teacher.hint_size if self.teacher and settings.lam else None
-        self.model = TeacherStudent(accelerate(student, job.device), hint_size, settings)
-        self.model.to(job.device)
+        model = TeacherStudent(accelerate(student, job.device), hint_size, settings)
+        model.to(job.device)
         if self.teacher and parent is not None:
             order = rng.permutation(len(self.train_set.features))
             frames = self.train_set.features.lengths[order].cumsum()
-            batch = make_batch(self.train_set, order[: 1 + (frames < PROJECTION_FRAMES).sum()])
-            with evaluating(self.model):
-                lesson = self.teacher(batch)
-                speech, lengths, *_ = batch.to(job.device).tensors
-                self.model.fit_projection(speech, lengths, lesson)
-        if job.learning.training.muon:
-            options = {"fused": True} | self.config["optim_conf"]
-            self.optimiser: torch.optim.Optimizer = Muon(
-                self.model, self.precision.dtype, **options
-            )
-        else:
-            self.optimiser = build_optimiser(self.config, self.model)
-        self.scheduler = build_scheduler(self.config, self.optimiser)
-        self.scaler = self.precision.scaler()
-        self._resident = self._keep_batches() if job.device != "cpu" else None
+            count = 1 + (frames < PROJECTION_FRAMES).sum()
+            batch = make_batch(self.train_set, order[:count]).to(job.device)
+            with evaluating(model):
+                model.fit_projection(batch.speech, batch.speech_lengths, self.teacher(batch))
+        return model
 
     def _keep_batches(self) -> dict[int, Batch] | None:
         """Batches that never change stay on the device, by their first utterance, if they fit."""

@@ -22,8 +22,8 @@ from espnet_dies.asr.model import (
     resolve,
     side_files,
 )
+from espnet_dies.asr.optimisers import build_optimiser, build_scheduler, fit_schedule
 from espnet_dies.asr.tokens import UNKNOWN, Tokens
-from espnet_dies.asr.trainer import build_optimiser, build_scheduler, fit_schedule
 from espnet_dies.corpus.data_dir import DataSet
 from espnet_dies.errors import UserError, examples, refuse, suggest
 from espnet_dies.files import Tree, read_text, write

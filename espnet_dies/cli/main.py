@@ -1,6 +1,7 @@
 """The `espnet-dies` command: turns faults and signals into messages and exit statuses."""
 
 import errno
+import io
 import logging
 import signal
 import sys
@@ -33,6 +34,8 @@ def _fail(message: object, status: int = 1) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Transcripts are UTF-8 in any locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     logger = logging.getLogger("espnet_dies")
     logger.setLevel(logging.INFO)
     logger.addHandler(_Printer())

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from espnet_dies.corpus.audio import Source, read_audio
 from espnet_dies.errors import UserError, counted, examples, refuse
-from espnet_dies.files import read_text, write
+from espnet_dies.files import read_text, user_path, write
 
 CHECK_RATE = 16000
 
@@ -83,7 +83,7 @@ def _source(entry: str) -> Source:
         return Source(entry[:-1].strip(), is_command=True)
     if len(entry) > 1 and entry[0] == entry[-1] and entry[0] in "'\"":
         entry = entry[1:-1]
-    return Source(str(Path(entry).expanduser().absolute()))
+    return Source(str(user_path(entry).absolute()))
 
 
 def _segments(path: Path, recordings: dict[str, Source], problems: list[str]) -> dict[str, Source]:

@@ -38,13 +38,10 @@ class Search:
         while self._goes_on(n + 1):
             n, strategy = n + 1, strategy or self._strategy()
             samples = strategy.ask()  # Line 5
-            breed = partial(
-                breeding.children, experiment, n, samples, ancestors, schedule.child_epochs
-            )
-            children = self._generation(
-                f"{n:05}", breed, ancestors, schedule.generation_work
-            )  # 6-7
-            fitness = self.generations[f"{n:05}"].fitness or ()
+            name, epochs = f"{n:05}", schedule.child_epochs
+            breed = partial(breeding.children, experiment, n, samples, ancestors, epochs)
+            children = self._generation(name, breed, ancestors, schedule.generation_work)  # 6-7
+            fitness = self.generations[name].fitness or ()
             strategy.tell(  # Line 9
                 np.array([child.individual.vector for child in children]),
                 [math.inf if value is None else value for value in fitness],

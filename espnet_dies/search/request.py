@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from espnet_dies.errors import UserError, refuse, suggest
-from espnet_dies.files import Tree, parse_yaml, read_yaml
+from espnet_dies.files import Tree, parse_yaml, read_yaml, user_path
 from espnet_dies.recipe import PRESETS
 from espnet_dies.search.config import SearchConfig
 from espnet_dies.settings import Decoding
@@ -35,7 +35,7 @@ class Request:
 
 def find_config(name: str | Path, beside: Path = Path()) -> Path:
     """A file beside the config that names it, in the working directory, or among the presets."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     places = [beside / path, path]
     if path.parent in (Path(), Path("conf")):
         places += [PRESETS / path.name, PRESETS / f"{path.name}.yaml"]
