@@ -124,7 +124,7 @@ def write_report(paths: Sequence[Path], out: Path, for_paper: bool = True) -> Pa
                 write(out / "figures" / f"{picture.name}.{kind}", picture.render(kind))
     for table in tables:
         for suffix, convert in FORMATS.items():
-            write(out / "tables" / f"{table.name}.{suffix}", convert(table.rows))
+            write(out / "tables" / f"{table.name}.{suffix}", convert(table.rows).rstrip() + "\n")
     for run in runs:
         write(run.directory.path / "RESULTS.md", results_md(run))
     return page

@@ -23,8 +23,8 @@ speech2text = Speech2Text.from_pretrained("model.zip", {options})
 print(speech2text(soundfile.read("speech.wav")[0])[0][0])
 ```
 
-Give it mono audio sampled at {rate} Hz. To load the folder rather than the packed `model.zip`, pass
-the paths of `config.yaml` and `model.pth` to `Speech2Text`.
+Give it mono audio sampled at {rate} Hz. `model.zip` stands for the packed model's path. To load the
+folder instead, pass the paths of `config.yaml` and `model.pth` to `Speech2Text`.
 
 ## Error rates
 
