@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -66,9 +67,12 @@ class WorkerPool(Executor):
         usable = devices.split(",")[:gpus] or [""]
         # CUDA reserves far more address space than it uses.
         memory = 0 if gpus else int(MEMORY_SHARE * machine.memory() / workers)
+        # Killed workers cannot clear their own temporary files.
+        self._scratch = tempfile.TemporaryDirectory(prefix="dies", ignore_cleanup_errors=True)
+        environment = os.environ | WORKER_ENVIRONMENT | {"TMPDIR": self._scratch.name}
         self._workers = [
             _Worker(
-                os.environ | WORKER_ENVIRONMENT | {"CUDA_VISIBLE_DEVICES": usable[i % len(usable)]},
+                environment | {"CUDA_VISIBLE_DEVICES": usable[i % len(usable)]},
                 [str(memory), "warm" if warm else "bare"],
             )
             for i in range(workers)
@@ -112,3 +116,4 @@ class WorkerPool(Executor):
             for worker in self._workers:
                 worker.stop()
         self._threads.shutdown(wait)
+        self._scratch.cleanup()
