@@ -1,5 +1,6 @@
 """Each measurement gets a fresh process on one core, so that allocators and peaks do not mix."""
 
+import logging
 import os
 import pickle
 import resource
@@ -26,6 +27,7 @@ def isolated[T](function: Callable[..., T], *arguments: Any, tuned: bool = True)
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # Stock warns once an utterance.
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     call, given = pickle.load(sys.stdin.buffer)
     value = call(*given)
