@@ -167,7 +167,7 @@ def precision(work: Path) -> Table:
 
 
 def corpus_size(work: Path) -> Table:
-    table = [["training set", "whole command, s", "an epoch, s", "peak GiB"]]
+    table = [["training set", "checks, features and two epochs, CPU s", "peak GiB"]]
     for times in (1, 10):
         for name in ("wav.scp", "text"):
             rows = read_table(work / "data/train_nodev" / name, [])
@@ -175,7 +175,6 @@ def corpus_size(work: Path) -> Table:
             write_table(work / f"x{times}" / name, copies)
         one = ("--train", work / f"x{times}", "generations=0", "asr.max_epoch=2", "--nj", 1)
         used = search(work, f"size{times}", *one)
-        epoch = read_json(work / f"size{times}/individuals/g00-00" / CURVE)[-1]["seconds"]
-        figures = f"{used.seconds:.0f}", f"{epoch:.1f}", f"{max(used.resident):.2f}"
+        figures = f"{used.cpu_seconds:.0f}", f"{max(used.resident):.2f}"
         table.append([f"{times} × AN4", *figures])
     return table

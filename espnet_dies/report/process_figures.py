@@ -37,8 +37,9 @@ def family_tree(run: Run) -> Picture:
         ranked = sorted(results, key=lambda r: (not r.ok, r.outcome.dev_cer or 0))
         places |= {result.id: (number, rank) for rank, result in enumerate(ranked, 1)}
     line = {result.id for result in lineage(run.results, run.chosen.id)} if run.chosen else set()
+    taught = [n for n in places if run.results[n].individual.values.get("teaching.mu") != 0]
     for role, among, label, colour, style, width in (
-        ("teacher", places, "Taught", COLOURS[4], ":", 0.9),
+        ("teacher", taught, "Taught", COLOURS[4], ":", 0.9),
         ("parent", places, "Passed on its weights", COLOURS[0], "-", 0.6),
         ("parent", line, "The chosen model's lineage", COLOURS[0], "-", 2.2),
     ):

@@ -153,6 +153,8 @@ def finalists(
         if budget := size or (config.max_params if best.cost > (config.max_params or 0) else None):
             noise = np.array(model.noise) if model.noise else None
             vector = sizer.fill(vector, budget, noise)
+            if sizer.size(vector, noise) > budget:  # The initial chromosome is known to fit.
+                noise, vector = None, sizer.fill(experiment.blueprint.genome.box.start, budget)
             genes = experiment.blueprint.genome.express(vector, noise)
         values = averaging | config.finish.values
         listed = experiment.blueprint.genome.genes

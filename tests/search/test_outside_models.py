@@ -47,7 +47,7 @@ def test_shrinking_a_stock_model_is_one_command(search, stock_exp, tmp_path):
 
     exports.export(run, run.choose(), tmp_path / "small")
     pack_model(tmp_path / "small", tmp_path / "small.zip")
-    again = search(f"teacher={tmp_path / 'small.zip'}", "generations=0", exp="again")
+    again = search(f"teacher={tmp_path / 'small.zip'}", "generations=0", "decode={}", exp="again")
     assert again.results()["original"].outcome.dev_cer == run.choose().outcome.dev_cer
 
 
