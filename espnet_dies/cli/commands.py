@@ -1,28 +1,13 @@
-"""The subcommands. Each imports what it needs when it runs, so that `--help` is instant."""
+"""The subcommands that run a search and deal with its results."""
 
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
+from espnet_dies.cli.app import Exp, Exported, Gpus, Workers, app
 from espnet_dies.errors import UserError
-
-app = typer.Typer(
-    help="Evolve small, accurate ESPnet speech recognisers.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-Exp = Annotated[Path, Argument(help="A search's run directory.")]
-Exported = Annotated[Path, Argument(metavar="MODEL", help="A folder that 'export' wrote.")]
-Workers = Annotated[int | None, Option(min=1, max=1024, help="Workers [default: one a core].")]
-Gpus = Annotated[int, Option(min=0, help="GPUs, which the workers share.")]
 
 
 class Corpus(StrEnum):
@@ -156,45 +141,6 @@ def pack(model: Exported, archive: Annotated[Path, Argument(help="The .zip to wr
 
     pack_model(model, archive)
     print(f"Packed model: {archive}")
-
-
-@app.command()
-def score(
-    model: Exported,
-    data: Annotated[Path, Option(help="A data directory with transcripts.")],
-) -> None:
-    """Print each hypothesis, then the WER and CER."""
-    from espnet_dies.corpus.data_dir import read_data_dir
-    from espnet_dies.corpus.scoring import error_rates
-    from espnet_dies.search.exports import read_export
-
-    read_export(model)
-    utterances = read_data_dir(data)
-    from espnet_dies.asr.recogniser import Recogniser
-
-    hypotheses = Recogniser(model).recognise(utterances)
-    for key, text in hypotheses.items():
-        print(key, text)
-    rates = error_rates(utterances.texts, hypotheses)
-    print(f"WER {rates.wer:.2f}\nCER {rates.cer:.2f}")
-
-
-@app.command()
-def transcribe(model: Exported, audio: list[str]) -> None:
-    """Print each file's path, a tab and its text. Exits with 1 if a file could not be read."""
-    from espnet_dies.search.exports import read_export
-
-    read_export(model)
-    from espnet_dies.asr.recogniser import Recogniser
-
-    failed = False
-    for path, result in zip(audio, Recogniser(model).transcribe_files(audio), strict=True):
-        if isinstance(result, UserError):
-            print(f"error: {result}", file=sys.stderr)
-            failed = True
-        else:
-            print(f"{path}\t{result}", flush=True)
-    raise typer.Exit(int(failed))
 
 
 @app.command()

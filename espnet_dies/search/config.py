@@ -8,6 +8,7 @@ import humanfriendly
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from espnet_dies.evolution.genes import Gene
+from espnet_dies.evolution.strategies import STRATEGIES
 from espnet_dies.settings import Learning, Settings
 
 MAX_GENES = 1000
@@ -90,7 +91,7 @@ class SearchConfig(Learning):
     asr: dict[str, Any] = {}
     decode: dict[str, Any] = {}
     mode: Literal["cma", "enc", "dec", "enc+dec"] = "enc+dec"
-    strategy: Literal["cma", "random"] = "cma"
+    strategy: str = "cma"
     plain_update: bool = False
     sigma: float = Field(default=math.sqrt(0.3), gt=0)
     population: int = Field(default=15, ge=3, le=10_000)
@@ -121,6 +122,13 @@ class SearchConfig(Learning):
         if self.teacher and self.mode == "cma":
             raise ValueError("teacher: mode 'cma' has no teaching; choose another mode")
         return self
+
+    @field_validator("strategy")
+    @classmethod
+    def _check_strategy(cls, name: str) -> str:
+        if name not in STRATEGIES:
+            raise ValueError(f"no strategy '{name}'; choose one of {', '.join(STRATEGIES)}")
+        return name
 
     @field_validator("genes", mode="before")
     @classmethod
