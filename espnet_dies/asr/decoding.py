@@ -11,7 +11,7 @@ from espnet2.legacy.nets.scorers.ctc import CTCPrefixScorer
 from espnet2.legacy.nets.scorers.length_bonus import LengthBonus
 
 from espnet_dies.asr.batches import by_length, pad
-from espnet_dies.asr.fast.beam_search import beam_search
+from espnet_dies.asr.fast.beam_search import Hypothesis, beam_search
 from espnet_dies.asr.fast.decoder import FastRNNDecoder
 from espnet_dies.asr.fast.encoder import FastRNNEncoder
 from espnet_dies.asr.model import Model, evaluating
@@ -60,33 +60,46 @@ def _encode(model: Model, matrices: list[Matrix]) -> tuple[torch.Tensor, torch.T
     return pad([encoded.numpy() for encoded in alone])
 
 
-def _search(model: Model, matrices: list[Matrix], settings: Decoding) -> list[list[int]]:
+def _search(
+    model: Model, matrices: list[Matrix], settings: Decoding, nbest: int
+) -> list[list[Hypothesis]]:
     encoded, frames = _encode(model, matrices)
     plain = not (settings.maxlenratio or settings.minlenratio or settings.normalize_length)
     if plain and (settings.ctc_weight == 1 or isinstance(model.decoder, FastRNNDecoder)):
         logits = None if model.ctc is None else model.ctc.ctc_lo(encoded)
-        return beam_search(model.decoder, logits, encoded, frames.numpy(), model.eos, settings)
+        lengths = frames.numpy()
+        return beam_search(model.decoder, logits, encoded, lengths, model.eos, settings, nbest)
     search = _stock_search(model, settings)
     found = (
         search(x[:length], settings.maxlenratio, settings.minlenratio)
         for x, length in zip(encoded, frames, strict=True)
     )
-    return [best[0].yseq[1:-1].tolist() if best else [] for best in found]
+    return [
+        [Hypothesis(h.yseq[1:-1].tolist(), float(h.score)) for h in ended[:nbest]]
+        for ended in found
+    ]
 
 
-def decode(
-    model: Model, features: FeatureCache | Sequence[Matrix], settings: Decoding
-) -> list[list[int]]:
-    """Token ids for each utterance, from a model on the CPU."""
+def decode_nbest(
+    model: Model, features: FeatureCache | Sequence[Matrix], settings: Decoding, nbest: int
+) -> list[list[Hypothesis]]:
+    """From one to `nbest` hypotheses for each utterance, best first, from a model on the CPU."""
     settings = fit_decoding(settings, model)
     lengths = (
         features.lengths.tolist()
         if isinstance(features, FeatureCache)
         else [len(x) for x in features]
     )
-    results: dict[int, list[int]] = {}
+    results: dict[int, list[Hypothesis]] = {}
     with evaluating(model):
         for numbers in by_length(lengths, BATCH_FRAMES):
-            found = _search(model, [features[n] for n in numbers], settings)
+            found = _search(model, [features[n] for n in numbers], settings, nbest)
             results |= zip(numbers, found, strict=True)
-    return [results[n] for n in range(len(lengths))]
+    return [results[n] or [Hypothesis([], 0.0)] for n in range(len(lengths))]
+
+
+def decode(
+    model: Model, features: FeatureCache | Sequence[Matrix], settings: Decoding
+) -> list[list[int]]:
+    """The best hypothesis's token ids for each utterance."""
+    return [best.tokens for (best,) in decode_nbest(model, features, settings, 1)]

@@ -6,7 +6,7 @@ import torch
 from espnet2.bin.asr_inference import Speech2Text
 from support import tiny_config
 
-from espnet_dies.asr.decoding import decode, fit_decoding
+from espnet_dies.asr.decoding import decode, decode_nbest, fit_decoding
 from espnet_dies.asr.model import build_stock, lecun_init, load_model, save
 from espnet_dies.files import write_yaml
 from espnet_dies.settings import Decoding
@@ -21,11 +21,17 @@ def assert_stocks_hypotheses(config, settings, folder):
     save(folder / "model.pth", model.state_dict())
     ours = load_model(folder)
     options = fit_decoding(settings, ours).model_dump()
-    stock = Speech2Text(folder / "config.yaml", folder / "model.pth", **options)
+    stock = Speech2Text(folder / "config.yaml", folder / "model.pth", nbest=4, **options)
     stock.asr_model.frontend = None
     features = [torch.randn(frames, 12).numpy() for frames in (90, 17, 55, 56, 30, 16)]
+    expected = [stock(np.array(x)) for x in features]
     found = decode(ours, features, settings)
-    assert [[t for t in ids if t] for ids in found] == [stock(np.array(x))[0][2] for x in features]
+    assert [[t for t in ids if t] for ids in found] == [best[0][2] for best in expected]
+    for listed, stocks in zip(decode_nbest(ours, features, settings, 4), expected, strict=True):
+        possible = [h for *_, h in stocks if h.score > -1e6]  # The rest are ruled out by CTC.
+        listed = [h for h in listed if h.score > -1e6]
+        assert [h.tokens for h in listed] == [h.yseq[1:-1].tolist() for h in possible]
+        np.testing.assert_allclose([h.score for h in listed], [h.score for h in possible], 1e-4)
 
 
 @pytest.mark.parametrize("seed", range(16))

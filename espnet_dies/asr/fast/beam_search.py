@@ -1,6 +1,7 @@
 """ESPnet's joint CTC/attention beam search, batched over utterances and hypotheses."""
 
-from typing import Any
+from bisect import insort
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +15,11 @@ from espnet_dies.settings import Decoding
 
 PRE_BEAM_RATIO = 1.5
 END_MARGIN, END_LENGTHS = 10, 3  # ESPnet's `end_detect`.
+
+
+class Hypothesis(NamedTuple):
+    tokens: list[int]
+    score: float
 
 
 class _DecoderScorer:
@@ -88,15 +94,16 @@ def beam_search(
     frames: Array,
     eos: int,
     settings: Decoding,
-) -> list[list[int]]:
-    """The best token sequence of each utterance. Length ratios must be at their defaults."""
+    nbest: int,
+) -> list[list[Hypothesis]]:
+    """Each utterance's best hypotheses, best first. Length ratios must be at their defaults."""
     count, beam, weight = len(frames), settings.beam_size, settings.ctc_weight
     attention = _DecoderScorer(decoder, encoded, frames) if decoder and weight < 1 else None
     ctc = _CTCScorer(ctc_logits, frames, eos) if ctc_logits is not None and weight else None
     utterances, last, scores = np.arange(count), np.full(count, eos), np.zeros(count)
     history = np.zeros((count, 0), np.int64)
-    best: list[list[int]] = [[] for _ in frames]
-    best_score = np.full(count, -np.inf)
+    best: list[list[Hypothesis]] = [[] for _ in frames]
+    best_score, to_beat = np.full((2, count), -np.inf)
     best_by_length = np.full((count, frames.max() + END_LENGTHS + 3), np.nan)
     for step in range(frames.max()):
         gains: Any = (1 - weight) * attention.score(utterances, last) if attention else 0
@@ -114,14 +121,18 @@ def beam_search(
         ended = (last == eos) | out_of_frames
         # Stock indexes ended hypotheses by their length with <sos> and <eos>.
         np.fmax.at(best_by_length, (utterances[ended], step + 2 + END_LENGTHS), scores[ended])
-        for row in np.flatnonzero(ended & (scores > best_score[utterances])).tolist():
-            if scores[row] > best_score[utterance := utterances[row]]:
-                best_score[utterance] = scores[row]
-                best[utterance] = history[row, : step + out_of_frames[row]].tolist()
+        for row in np.flatnonzero(ended & (scores > to_beat[utterances])).tolist():
+            found = best[utterance := utterances[row]]
+            tokens = history[row, : step + out_of_frames[row]].tolist()
+            insort(found, Hypothesis(tokens, float(scores[row])), key=lambda h: -h.score)
+            del found[nbest:]
+            best_score[utterance] = found[0].score
+            if len(found) == nbest:
+                to_beat[utterance] = found[-1].score
         recent = best_by_length[:, step + 1 : step + 1 + END_LENGTHS]
         done = (recent < best_score[:, None] - END_MARGIN).all(1)
         if settings.penalty <= 0:  # Scores only fall, so a beam that is behind stays behind.
-            ahead = ~ended & (scores > best_score[utterances])
+            ahead = ~ended & (scores > to_beat[utterances])
             done |= np.bincount(utterances[ahead], minlength=count) == 0
 
         going = ~ended & ~done[utterances]
