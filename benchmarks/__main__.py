@@ -10,15 +10,17 @@ from espnet_dies.corpus.an4 import prepare_an4
 from espnet_dies.tables import markdown_table
 
 PARTS = ("training", "teaching", "decoding", "commands", "search", "memory", "corpus", "precision")
+GPU_PARTS = ("gpu", "gpu_sharing")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+    names = f"{', '.join(PARTS)} (the default), {', '.join(GPU_PARTS)}"
+    parser.add_argument("parts", nargs="*", help=f"any of {names}")
     parser.add_argument("--every", type=int, default=1, help="train on every N-th batch only")
     parser.add_argument("--model", type=Path, help="an export to decode with, or one is trained")
     options = parser.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
+    if unknown := set(options.parts) - {*PARTS, *GPU_PARTS}:
         parser.error(f"unknown part {unknown.pop()}")
     with tempfile.TemporaryDirectory() as scratch:
         work, an4 = Path(scratch), os.environ.get("AN4")
@@ -36,6 +38,8 @@ def main() -> None:
             "memory": lambda: searching.memory(work),
             "precision": lambda: searching.precision(work),
             "corpus": lambda: searching.corpus_size(work),
+            "gpu": lambda: training.on_gpu(work),
+            "gpu_sharing": lambda: searching.sharing_a_gpu(work),
         }
         for part in options.parts or PARTS:
             print(f"\n{markdown_table(tables[part]())}", flush=True)

@@ -120,6 +120,19 @@ def scaling(work: Path) -> Table:
     return table
 
 
+def sharing_a_gpu(work: Path) -> Table:
+    """One generation of the default, timed from its children's logs to leave out start-up."""
+    table, alone = [["workers on one GPU", "a generation of 8, s", "× one"]], 0.0
+    for workers in (1, 4, 8):
+        search(work, f"gpu{workers}", *SHORT, "--nj", workers, "--ngpu", 1)
+        run = RunDirectory(work / f"gpu{workers}")
+        ends = [(run.folder(name) / RESULT).stat().st_mtime for name in run.results()]
+        alone = alone or max(ends) - ends[0]
+        seconds = max(ends) - ends[0]
+        table.append([str(workers), f"{seconds:.1f}", f"{alone / seconds:.1f}"])
+    return table
+
+
 def _part(work: Path, name: str, count: int) -> Path:
     """Evenly spread utterances of a set."""
     for file in ("wav.scp", "text"):

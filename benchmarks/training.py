@@ -82,27 +82,38 @@ def our_epoch(job: Job, every: int) -> tuple[float, float]:
     return scale * statistics.median(seconds[1:]), _flops(trainer)
 
 
-def stock_epoch(job: Job, every: int) -> float:
-    """Stock's model and optimiser on the same batches, spared its front end and data loader."""
+def stock_epoch(job: Job, every: int, passes: int = 1) -> float:
+    """Stock's model and optimiser on the same batches, spared its front end and data loader.
+
+    The last of `passes` is timed. On a GPU, the job's precision stands for stock's `use_amp`.
+    """
     import numpy as np
     import torch
     from espnet2.tasks.asr import ASRTask
 
     from espnet_dies.asr.model import build_stock, resolve
+    from espnet_dies.asr.precision import Precision
 
     trainer, scale = _trainer(job, every)
     model, rng = build_stock(resolve(job.config, job.folder)), np.random.default_rng(0)
     model.load_state_dict(trainer.model.student.state_dict())
-    model.frontend = None
+    model.to(job.device).frontend = None
     (optimiser,) = ASRTask.build_optimizers(argparse.Namespace(**job.config), model)
     batches = [trainer.draw_batch(b, rng) for b in trainer.batches]
-    for number, batch in enumerate([batches[0], *batches]):
-        if number == 1:
-            started = time.perf_counter()
-        model(*batch.tensors)[0].backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), job.config["grad_clip"])
-        optimiser.step()
-        optimiser.zero_grad()
+    precision = Precision.choose("float32", "cpu") if job.device == "cpu" else trainer.precision
+    scaler = precision.scaler()
+    for group in [batches[:1], *[batches] * passes]:
+        started = time.perf_counter()
+        for batch in group:
+            with precision.autocast():
+                loss = model(batch.speech.clone(), *batch.tensors[1:])[0]
+            scaler.scale(loss).backward()
+            scaler.unscale_(optimiser)
+            norm = torch.nn.utils.clip_grad_norm_(model.parameters(), job.config["grad_clip"])
+            if norm.isfinite():
+                scaler.step(optimiser)
+            scaler.update()
+            optimiser.zero_grad()
     return scale * (time.perf_counter() - started)
 
 
@@ -149,6 +160,21 @@ def against_stock(work: Path, every: int) -> Table:
             table.append(
                 [name, trainer, *figures, f"{flops / seconds / rates[dtype]:.0%}", f"{peak:.2f}"]
             )
+    return table
+
+
+def on_gpu(work: Path) -> Table:
+    table = [["model", "trainer", "epoch, s", "× stock"]]
+    for name in MODELS:
+        job = replace(initial_job(work, name), device="cuda")
+        plain = _with(job, "training", precision="float32")
+        runs = {
+            "stock": isolated(stock_epoch, plain, 1, 2)[0],
+            "stock, use_amp": isolated(stock_epoch, job, 1, 2)[0],
+            "ours, float32": isolated(our_epoch, plain, 1)[0][0],
+            "ours, float16": isolated(our_epoch, job, 1)[0][0],
+        }
+        table += [[name, k, f"{s:.2f}", f"{runs['stock'] / s:.1f}"] for k, s in runs.items()]
     return table
 
 
