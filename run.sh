@@ -12,11 +12,18 @@ Stages, numbered as in asr.sh. Missing data and features are made whatever the s
   --stop_stage N     last stage (14)
   --corpus NAME      an4, or mini_an4: a seven-utterance sample for trying things out
   --an4 DIR          a copy of AN4 (or set AN4); without one it is downloaded
+  --train_set NAME   your own data in place of AN4, named as for asr.sh: a folder under
+  --valid_set NAME     DUMPDIR/FEATS_TYPE or else under data, or a path
+  --test_sets "A B"
+  --dumpdir DIR      (dump)
+  --feats_type TYPE  (raw); fbank_pitch, fbank or extracted train on feats.scp
   --config FILE      search config (conf/search.yaml; conf/search_mini.yaml for mini_an4)
   --dies_args "..."  key=value overrides, such as "generations=3 max_params=300k"
   --tag NAME         the run goes in exp/CORPUS/NAME (the config's name)
-  --nj N             workers (one a core)
+  --nj N             workers (one a core; on a queue, one an individual)
   --ngpu N           GPUs, which the workers share (0)
+  --cmd "..."        a queue, such as "slurm.pl --mem 4G" (cmd.sh's, if there is one)
+  --scheduler ADDR   a Dask scheduler to work on instead; --insecure true allows one without TLS
   --dry_run          check everything, estimate time and disk, and stop
 EOF
 }
@@ -27,18 +34,20 @@ die() {
 }
 
 stage=1 stop_stage=14 corpus=an4 an4=${AN4:-} config='' dies_args='' tag='' nj='' ngpu=0
-dry_run=false
+train_set='' valid_set='' test_sets='' dumpdir=dump feats_type=raw
+cmd='' scheduler='' insecure=false dry_run=false
 while [ $# -gt 0 ]; do
     [[ $1 != --*=* ]] || set -- "${1%%=*}" "${1#*=}" "${@:2}"
     name=${1#--} && name=${name//-/_}
     case --${name} in
     --help | --_h) usage && exit ;;
-    --dry_run)
-        dry_run=true
-        [[ ${2:-} != true && ${2:-} != false ]] || { dry_run=$2 && shift; }
+    --dry_run | --insecure)
+        printf -v "${name}" true
+        [[ ${2:-} != true && ${2:-} != false ]] || { printf -v "${name}" %s "$2" && shift; }
         shift
         ;;
-    --stage | --stop_stage | --corpus | --an4 | --config | --dies_args | --tag | --nj | --ngpu)
+    --stage | --stop_stage | --corpus | --an4 | --config | --dies_args | --tag | --nj | --ngpu | \
+        --train_set | --valid_set | --test_sets | --dumpdir | --feats_type | --cmd | --scheduler)
         [ $# -ge 2 ] || die "$1 needs a value"
         printf -v "${name}" %s "$2"
         shift 2
@@ -56,6 +65,13 @@ an4) config=${config:-conf/search.yaml} ;;
 mini_an4) config=${config:-conf/search_mini.yaml} ;;
 *) die "--corpus is an4 or mini_an4, not '${corpus}'" ;;
 esac
+case ${feats_type} in
+raw | raw_copy) ;;
+fbank_pitch | fbank | extracted) dies_args="asr.frontend=null ${dies_args}" ;;
+*) die "--feats_type is raw, raw_copy, fbank_pitch, fbank or extracted, not '${feats_type}'" ;;
+esac
+[[ -z ${train_set}${valid_set}${test_sets} || (-n ${train_set} && -n ${valid_set}) ]] ||
+    die "your own data needs both --train_set and --valid_set"
 
 # In an ESPnet checkout. Its scripts read unset variables, and AN4=downloads means "fetch it".
 if [ -f ./path.sh ] && [ -f ./db.sh ]; then
@@ -65,6 +81,18 @@ if [ -f ./path.sh ] && [ -f ./db.sh ]; then
     set -u
     an4=${an4:-${AN4:-}}
 fi
+train_cmd=${cmd} cuda_cmd=${cmd} decode_cmd=${cmd}
+if [ -z "${cmd}" ] && [ -f ./cmd.sh ]; then
+    set +u
+    # shellcheck source=/dev/null
+    . ./cmd.sh
+    set -u
+    if [[ ${train_cmd} == ssh.pl* ]]; then
+        echo "cmd.sh names ssh.pl, which is no queue, so the search runs on this machine"
+        train_cmd='' cuda_cmd='' decode_cmd=''
+    fi
+fi
+if [ "${ngpu}" -gt 0 ]; then cmd=${cuda_cmd}; else cmd=${train_cmd}; fi
 [ "${an4}" != downloads ] || an4=''
 unset AN4
 
@@ -83,18 +111,40 @@ dies() {
 
 runs() { [ "${stage}" -le "${2:-$1}" ] && [ "${stop_stage}" -ge "$1" ]; }
 
-data=data/${corpus}
-exp=exp/${corpus}/${tag:-$(basename "${config%.*}")}
-# This file is written last, and its paths are absolute, so it also shows a folder that has moved.
-first_wav=$(sed -n '1s/^[^ ]* //p' "${data}/test/wav.scp" 2>/dev/null || true)
-if runs 1 5 || { runs 10 14 && [ ! -f "${first_wav}" ]; }; then
-    echo "Stages 1-5: data in ${data}"
-    dies prepare "${corpus}" "${data}" ${an4:+--an4 "${an4}"}
-fi
+# asr.sh trains on its dump of a set.
+find_set() {
+    local folder
+    for folder in "${dumpdir}/${feats_type}/$1" "data/$1" "$1"; do
+        [ ! -d "${folder}" ] || { echo "${folder}" && return; }
+    done
+    die "no set '$1' in ${dumpdir}/${feats_type} or data; run asr.sh's stages 1-4 first"
+}
 
-search=(search "${config}" --train "${data}/train_nodev" --valid "${data}/train_dev"
-    --check "${data}/test" --exp "${exp}" --ngpu "${ngpu}" ${nj:+--nj "${nj}"}
-    --overrides "${dies_args}")
+tests=()
+if [ -n "${train_set}" ]; then
+    train=$(find_set "${train_set}")
+    valid=$(find_set "${valid_set}")
+    read -r -d '' -a names <<<"${test_sets}" || true
+    for name in "${names[@]}"; do
+        tests+=("$(find_set "${name}")")
+    done
+    corpus=$(basename "${train}")
+else
+    data=data/${corpus}
+    train=${data}/train_nodev valid=${data}/train_dev tests=("${data}/test")
+    # This file is written last, and its paths are absolute, so it also shows a folder that has moved.
+    first_wav=$(sed -n '1s/^[^ ]* //p' "${data}/test/wav.scp" 2>/dev/null || true)
+    if runs 1 5 || { runs 10 14 && [ ! -f "${first_wav}" ]; }; then
+        echo "Stages 1-5: data in ${data}"
+        dies prepare "${corpus}" "${data}" ${an4:+--an4 "${an4}"}
+    fi
+fi
+exp=exp/${corpus}/${tag:-$(basename "${config%.*}")}
+
+machines=(${nj:+--nj "${nj}"} ${scheduler:+--scheduler "${scheduler}"})
+! "${insecure}" || machines+=(--insecure)
+search=(search "${config}" --train "${train}" --valid "${valid}" "${tests[@]/#/--check=}"
+    --exp "${exp}" --ngpu "${ngpu}" --cmd "${cmd}" "${machines[@]}" --overrides "${dies_args}")
 if "${dry_run}"; then
     dies "${search[@]}" --dry_run
     exit
@@ -108,8 +158,8 @@ elif runs 10; then
     dies "${search[@]}" --cache_only
 fi
 if runs 12 14; then # It does only what is missing.
-    echo "Stage 12: decoding ${data}/test"
-    dies decode "${exp}" --data "${data}/test" ${nj:+--nj "${nj}"}
+    echo "Stage 12: decoding ${tests[*]}"
+    dies decode "${exp}" "${tests[@]/#/--data=}" --cmd "${decode_cmd}" "${machines[@]}"
 fi
 if runs 13; then
     echo "Stage 13: results in ${exp}/RESULTS.md"

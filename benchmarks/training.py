@@ -12,7 +12,8 @@ from benchmarks.isolation import isolated
 from espnet_dies.search.breeding import initial_individual
 from espnet_dies.search.job import CONFIG, WEIGHTS, Job
 from espnet_dies.search.request import read_request
-from espnet_dies.search.setup import Site, open_experiment
+from espnet_dies.search.setup import open_experiment
+from espnet_dies.search.site import Machines, Site
 from espnet_dies.tables import Table
 
 # The default preset's model at the paper's frame rate, with an optimiser that stock has.
@@ -31,7 +32,7 @@ def initial_job(work: Path, name: str) -> Job:
     preset, overrides = MODELS[name]
     request = read_request(preset, [*overrides, "training.shuffle=0"])
     sets, exp = (work / "data/train_nodev", work / "data/train_dev"), work / name
-    with open_experiment(request, Site(*sets, exp, workers=1)) as opened:
+    with open_experiment(request, Site(*sets, exp, Machines(1))) as opened:
         return opened.job(initial_individual(opened, opened.blueprint.asr["max_epoch"]))
 
 
@@ -179,7 +180,8 @@ def on_gpu(work: Path) -> Table:
 
 
 def _write_teacher(job: Job, folder: Path) -> None:
-    from espnet_dies.asr.model import build_stock, copy_side_files, resolve, save
+    from espnet_dies.asr.checkpoints import save
+    from espnet_dies.asr.model import build_stock, copy_side_files, resolve
     from espnet_dies.files import write_yaml
 
     copy_side_files(job.config, job.base, folder)

@@ -1,5 +1,6 @@
 # The paper's initial individual: the AN4 recipe of ESPnet in 2020, with ctc_weight 0.5 (Table I).
 frontend_conf:
+    fs: 16000
     n_fft: 512
     win_length: 400
     hop_length: 160

@@ -1,5 +1,6 @@
 # The default's initial individual: a projected BLSTM of just under a million parameters.
 frontend_conf:
+    fs: 16000
     n_fft: 512
     win_length: 400
     hop_length: 224 # 28 ms after subsampling. At 40 ms, CTC cannot spell out fast speech.

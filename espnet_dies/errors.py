@@ -17,6 +17,9 @@ class UserError(Exception):
         more = len(self.problems) - SHOWN
         return "\n".join([*self.problems[:SHOWN], *([f"... and {more} more"] if more > 0 else [])])
 
+    def report(self) -> str:
+        return "\n".join(f"error: {line}" for line in str(self).split("\n"))
+
 
 def refuse(problems: Sequence[str]) -> None:
     if problems:
@@ -37,3 +40,8 @@ def examples(names: Sequence[str], count: int = 3) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def reason(error: BaseException) -> str:
+    """A library's message on one short line."""
+    return " ".join(str(error).split())[:300] or type(error).__name__

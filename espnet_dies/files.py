@@ -1,5 +1,6 @@
 """Reading files that people edit, and writing files that survive a kill."""
 
+import hashlib
 import json
 import os
 import re
@@ -36,6 +37,11 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
 def write(path: Path, content: str | bytes) -> None:
     with atomic(path) as stream:
         stream.write(content.encode() if isinstance(content, str) else content)
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
 
 
 def user_path(text: str | Path) -> Path:

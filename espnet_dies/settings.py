@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Metric = Literal["cer", "wer"]
 
 
 class Settings(BaseModel):
@@ -37,6 +38,7 @@ class Training(Settings):
     lecun_init: bool = False
     muon: bool = False
     inherited_rate: float = Field(default=1, gt=0)
+    refit: bool = False
     eps_decay: float = Field(default=1, gt=0, le=1)
     shuffle: float = Field(default=0, ge=0)
 

@@ -36,3 +36,13 @@ def flatten(tree: Tree, prefix: str = "") -> Tree:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def merged(base: Tree, changes: Tree) -> Tree:
+    """`base` with `changes`, in which a section changes only the keys that it lists."""
+    return base | {
+        key: merged(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
+        for key, value in changes.items()
+    }

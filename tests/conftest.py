@@ -7,7 +7,7 @@ import torch
 from support import search_arguments, succeed
 
 from espnet_dies.corpus.an4 import prepare_an4, prepare_mini_an4
-from espnet_dies.search import setup, start
+from espnet_dies.search import setup, site, start
 
 
 @pytest.fixture(autouse=True)
@@ -52,11 +52,11 @@ def learnt(an4, tmp_path_factory):
 @pytest.fixture
 def search(mini, tmp_path, monkeypatch):
     """Runs a search with a thread for a worker, which spares each test the imports."""
-    monkeypatch.setattr(setup, "WorkerPool", lambda *_: ThreadPoolExecutor(1))
+    monkeypatch.setattr(site, "WorkerPool", lambda *_: ThreadPoolExecutor(1))
 
     def run(*overrides, exp="exp", config="search_mini", data=mini, gpus=0):
         sets = data / "train_nodev", data / "train_dev"
         request = setup.check_request(config, overrides, *sets)
-        return start.run_search(request, setup.Site(*sets, tmp_path / exp, gpus=gpus))
+        return start.run_search(request, site.Site(*sets, tmp_path / exp, site.Machines(gpus=gpus)))
 
     return run

@@ -73,3 +73,15 @@ def stock_transcripts(folder, paths):
     done = subprocess.run(command, capture_output=True, text=True, cwd="/")
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def stock_model(folder):
+    """An export in stock's `Speech2Text`, in this process, with every weight matched."""
+    import torch
+    import yaml
+    from espnet2.bin.asr_inference import Speech2Text
+
+    settings = yaml.safe_load((folder / "decode.yaml").read_text())
+    stock = Speech2Text(folder / "config.yaml", folder / "model.pth", **settings)
+    stock.asr_model.load_state_dict(torch.load(folder / "model.pth"), strict=True)
+    return stock

@@ -10,12 +10,13 @@ import torch
 from espnet2.samplers.build_batch_sampler import build_batch_sampler
 from torch.nn.utils.rnn import pad_sequence
 
-from espnet_dies.asr.features import Examples, Frontend
+from espnet_dies.asr.features import Examples
 from espnet_dies.corpus.feature_cache import Matrix
 from espnet_dies.files import Tree
+from espnet_dies.inputs import sample_rate
 
 ORDERED_BATCH = 32
-FOLD_LENGTHS = (80000, 150)  # asr.sh's, in samples and tokens.
+FOLD_SAMPLES, FOLD_FRAMES, FOLD_TOKENS = 80000, 800, 150  # asr.sh's
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,17 @@ def in_order(examples: Examples) -> Iterator[tuple[Batch, list[int]]]:
 
 
 def stock_batches(examples: Examples, config: Tree) -> list[list[int]]:
-    """The batches that `asr_train` would form from raw audio."""
-    rate = Frontend(config).rate
+    """The batches that `asr_train` would form."""
+    if width := examples.data.width:
+        fold, speech = FOLD_FRAMES, [f"{frames},{width}" for frames in examples.features.lengths]
+    else:
+        rate = sample_rate(config)
+        fold, speech = (
+            FOLD_SAMPLES,
+            [str(round(u.seconds * rate)) for u in examples.data.utterances],
+        )
     shapes = (
-        [str(round(u.seconds * rate)) for u in examples.data.utterances],
+        speech,
         [f"{max(len(text), 1)},{len(config['token_list'])}" for text in examples.tokens],
     )
     with tempfile.TemporaryDirectory() as scratch:
@@ -84,7 +92,7 @@ def stock_batches(examples: Examples, config: Tree) -> list[list[int]]:
             batch_size=config["batch_size"],
             batch_bins=config["batch_bins"],
             shape_files=[str(path) for path in paths],
-            fold_lengths=config["fold_length"] or FOLD_LENGTHS,
+            fold_lengths=config["fold_length"] or (fold, FOLD_TOKENS),
             sort_batch="ascending",
         )
         return [[int(key) for key in batch] for batch in sampler]

@@ -32,17 +32,23 @@ def fit_decoding(settings: Decoding, model: Model) -> Decoding:
     return settings
 
 
+def _language_model(model: Model, settings: Decoding) -> Any:
+    return getattr(model, "language_model", None) if settings.lm_weight else None
+
+
 def _stock_search(model: Model, settings: Decoding) -> Any:
     weight = settings.ctc_weight
     scorers = {
         "decoder": model.decoder if weight < 1 else None,
         "ctc": CTCPrefixScorer(model.ctc, model.eos, WINDOW_MARGIN),
         "length_bonus": LengthBonus(model.vocab_size),
+        "lm": _language_model(model, settings),
     }
+    weights = {"decoder": 1 - weight, "ctc": weight, "length_bonus": settings.penalty}
     batched = weight == 1 or isinstance(model.decoder, BatchScorerInterface)
     return (BatchBeamSearch if batched else BeamSearch)(
         scorers=scorers,
-        weights={"decoder": 1 - weight, "ctc": weight, "length_bonus": settings.penalty},
+        weights=weights | {"lm": settings.lm_weight},
         beam_size=settings.beam_size,
         vocab_size=model.vocab_size,
         sos=model.sos,
@@ -65,6 +71,7 @@ def _search(
 ) -> list[list[Hypothesis]]:
     encoded, frames = _encode(model, matrices)
     plain = not (settings.maxlenratio or settings.minlenratio or settings.normalize_length)
+    plain &= _language_model(model, settings) is None
     if plain and (settings.ctc_weight == 1 or isinstance(model.decoder, FastRNNDecoder)):
         logits = None if model.ctc is None else model.ctc.ctc_lo(encoded)
         lengths = frames.numpy()

@@ -4,9 +4,12 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
-from espnet_dies.asr.model import Weights, load, save
+from espnet_dies.asr.checkpoints import load, save
+from espnet_dies.asr.model import Weights
 from espnet_dies.asr.trainer import Stats, Trainer
 from espnet_dies.files import write_json
 from espnet_dies.search.job import CHECKPOINTS, CURVE, Job
@@ -39,13 +42,16 @@ def ranked(history: Sequence[Epoch], criterion: Sequence[str]) -> list[int]:
     return [row["epoch"] for row in sorted(history, key=lambda row: sign * row[phase][key])]
 
 
-def _average(states: Sequence[Weights]) -> Weights:
-    return {
-        name: sum(state[name] / len(states) for state in states[1:]) + first / len(states)
-        if first.is_floating_point() and not name.startswith(("frontend.", "normalize."))
-        else first
-        for name, first in states[0].items()
-    }
+def _average(paths: Sequence[Path]) -> Weights:
+    """Holds no more than three models at a time."""
+    first: Weights = load(paths[0])
+    fixed = ("frontend.", "normalize.")
+    names = [k for k, v in first.items() if v.is_floating_point() and not k.startswith(fixed)]
+    sums: dict[str, Any] = dict.fromkeys(names, 0)
+    for state in chain(map(load, paths[1:]), [first]):
+        for name in names:
+            sums[name] += state[name] / len(paths)
+    return first | sums
 
 
 def _format(row: Epoch) -> str:
@@ -65,7 +71,7 @@ def train(trainer: Trainer) -> Trained:
         state = load(folder / "last.pth")
         history = state["history"]
         for name, part in trainer.parts().items():
-            part.load_state_dict(state[name])
+            part.load_state_dict(state.pop(name))
 
     def trial_loss() -> float | None:
         tried = job.trial and len(history) >= job.trial.epoch
@@ -101,5 +107,5 @@ def train(trainer: Trainer) -> Trained:
         write_json(job.folder / CURVE, history)
         log.info("%s", _format(history[-1]))
     write_json(job.folder / CURVE, history)
-    student.load_state_dict(_average([load(folder / f"{n}epoch.pth") for n in best_epochs()]))
+    student.load_state_dict(_average([folder / f"{n}epoch.pth" for n in best_epochs()]))
     return Trained(history, trial_loss(), is_hopeless())

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock
 
+from espnet_dies.asr.checkpoints import save
 from espnet_dies.asr.decoding import decode
 from espnet_dies.asr.epochs import dev_loss, train
 from espnet_dies.asr.features import Examples, cached_features
@@ -18,7 +20,6 @@ from espnet_dies.asr.model import (
     count_parameters,
     load_model,
     read_config,
-    save,
     size_of,
 )
 from espnet_dies.asr.precision import Precision
@@ -26,8 +27,8 @@ from espnet_dies.asr.tokens import Tokens
 from espnet_dies.asr.trainer import DivergedError, Trainer, validation_stats
 from espnet_dies.corpus.data_dir import DataSet, write_table
 from espnet_dies.corpus.scoring import error_rates
-from espnet_dies.errors import UserError
-from espnet_dies.files import write_json, write_yaml
+from espnet_dies.errors import UserError, reason
+from espnet_dies.files import Tree, read_json, write_json, write_yaml
 from espnet_dies.logs import logging_to
 from espnet_dies.search.config import MAX_PARAMS
 from espnet_dies.search.job import CONFIG, HYPOTHESES, LOG, RESULT, WEIGHTS, Job, Outcome
@@ -44,10 +45,15 @@ def prepare_process() -> None:
     gc.freeze()  # Spares every full collection the million objects that the imports made.
 
 
-def recognise(folder: Path, data: DataSet, decoding: Decoding, cache: Path) -> dict[str, str]:
-    config = read_config(folder)
-    found = decode(load_model(folder), cached_features(data, config, cache), decoding)
+def _texts(found: list[list[int]], data: DataSet, config: Tree) -> dict[str, str]:
     return dict(zip(data.texts, map(Tokens(config).decode, found), strict=True))
+
+
+def recognise(
+    folder: Path, data: DataSet, decoding: Decoding, cache: Path, lm_folder: Path
+) -> dict[str, str]:
+    config, model = read_config(folder), load_model(folder, lm_folder=lm_folder)
+    return _texts(decode(model, cached_features(data, config, cache), decoding), data, config)
 
 
 def _train(job: Job, facts: dict[str, Any]) -> None:
@@ -83,7 +89,7 @@ def _score(job: Job) -> dict[str, Any]:
     started = time.process_time()
     found = decode(model, examples.features, job.decoding)
     seconds = time.process_time() - started
-    hypotheses = dict(zip(job.valid.texts, map(Tokens(config).decode, found), strict=True))
+    hypotheses = _texts(found, job.valid, config)
     write_table(job.folder / HYPOTHESES, hypotheses)
     rates = error_rates(job.valid.texts, hypotheses)
     return {
@@ -104,8 +110,18 @@ def _status_of(error: Exception) -> str:
 
 def evaluate(job: Job) -> Outcome:
     """A fault of the individual becomes its result; one of the disk or the data is raised."""
-    started, facts = time.monotonic(), dict[str, Any](status="ok", seconds=0)
     job.folder.mkdir(parents=True, exist_ok=True)
+    # On a cluster, a worker that was given up for lost may still be at work here.
+    with FileLock(job.folder / ".lock"):
+        if (job.folder / RESULT).exists():
+            earlier = Outcome(**read_json(job.folder / RESULT))
+            if earlier.status in ("ok", "stopped"):
+                return earlier
+        return _evaluate(job)
+
+
+def _evaluate(job: Job) -> Outcome:
+    started, facts = time.monotonic(), dict[str, Any](status="ok", seconds=0)
     with logging_to(job.folder / LOG):
         try:
             if job.config["max_epoch"]:
@@ -116,8 +132,7 @@ def evaluate(job: Job) -> Outcome:
             if isinstance(error, OSError | UserError) and _status_of(error) == "error":
                 raise
             log.exception("Failed")
-            cause = " ".join(str(error).split())[:300] or type(error).__name__
-            facts |= {"status": _status_of(error), "cause": cause}
+            facts |= {"status": _status_of(error), "cause": reason(error)}
     facts["seconds"] = round(max(time.monotonic() - started, facts["seconds"]), 2)
     outcome = Outcome(**facts)
     write_json(job.folder / RESULT, outcome.model_dump())
@@ -127,7 +142,8 @@ def evaluate(job: Job) -> Outcome:
 def epoch_seconds(job: Job) -> float:
     """An epoch's time, estimated from an evenly spread part of the training set."""
     everything = sorted(job.train.utterances, key=lambda u: u.seconds)
-    part = DataSet(job.train.folder, tuple(everything[:: -(-len(everything) // PROBE_UTTERANCES)]))
+    step = -(-len(everything) // PROBE_UTTERANCES)
+    part = replace(job.train, utterances=tuple(everything[::step]))
     with tempfile.TemporaryDirectory() as scratch:
         copy_side_files(job.config, job.base, Path(scratch))
         config = job.config | {"max_epoch": 2}

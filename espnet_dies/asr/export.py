@@ -6,18 +6,18 @@ import torch
 from espnet2.asr.encoder.rnn_encoder import RNNEncoder
 from espnet2.asr.preencoder.linear import LinearProjection
 
+from espnet_dies.asr.checkpoints import save
 from espnet_dies.asr.decoding import fit_decoding
-from espnet_dies.asr.features import Frontend
+from espnet_dies.asr.frontend import with_frontend
 from espnet_dies.asr.model import (
     Model,
     copy_side_files,
     count_parameters,
     load_stock,
     read_config,
-    save,
 )
 from espnet_dies.files import Tree, read_yaml, write, write_json, write_yaml
-from espnet_dies.search.job import CARD, CONFIG, DECODING, WEIGHTS
+from espnet_dies.search.job import CARD, CONFIG, DECODING, LM_CONFIG, LM_WEIGHTS, WEIGHTS
 from espnet_dies.search.model_card import model_card
 from espnet_dies.settings import Decoding
 from espnet_dies.trees import with_values
@@ -50,17 +50,22 @@ def _fold_statistics(model: Model, config: Tree) -> Tree:
     return config
 
 
-def export_model(folder: Path, out: Path, decoding: Decoding, card: Tree) -> None:
+def export_model(folder: Path, out: Path, decoding: Decoding, card: Tree, lm_folder: Path) -> None:
     config, model = read_yaml(folder / CONFIG), load_stock(read_config(folder), folder / WEIGHTS)
     if config["normalize"] == "global_mvn" and config["preencoder"] in (None, "linear"):
         config = _fold_statistics(model, config)
     if config["encoder"] in ("rnn", "vgg_rnn"):  # Stock keeps this dropout on when it decodes.
         config = with_values(config, {"encoder_conf.dropout": 0.0})
+    config = with_frontend(model, config)
     (out / WEIGHTS).unlink(missing_ok=True)  # Never an old model under a new config.
     card, decoding = card | {"params": count_parameters(model)}, fit_decoding(decoding, model)
     write_json(out / CARD, card)
-    write(out / "README.md", model_card(card, decoding, Frontend(config).rate))
+    write(out / "README.md", model_card(card, decoding, config))
     copy_side_files(config, folder, out)
+    for name in (LM_WEIGHTS, LM_CONFIG):
+        (out / name).unlink(missing_ok=True)
+        if (lm_folder / name).exists():
+            write(out / name, (lm_folder / name).read_bytes())
     write_yaml(out / CONFIG, config)
     write_yaml(out / DECODING, decoding.model_dump())
     save(out / WEIGHTS, model.state_dict())

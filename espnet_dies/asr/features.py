@@ -1,48 +1,18 @@
 """A config's front end, run once over a data set."""
 
-import hashlib
 import io
-import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import humanfriendly
 import numpy as np
-import torch
-from espnet2.tasks.asr import ASRTask
 from filelock import FileLock
 
+from espnet_dies.asr.frontend import Frontend, frontend_key
 from espnet_dies.asr.tokens import Tokens
-from espnet_dies.corpus.audio import Samples, read_audio
 from espnet_dies.corpus.data_dir import DataSet
 from espnet_dies.corpus.feature_cache import FeatureCache, Matrix
 from espnet_dies.files import Tree, write
-
-# Shorter audio is padded with silence: convolutional encoders need some 15 frames.
-SHORTEST_SECONDS = 0.2
-
-
-def frontend_key(config: Tree) -> str:
-    settings = [config["frontend"], config["frontend_conf"], config.get("speech_volume_normalize")]
-    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
-
-
-class Frontend:
-    def __init__(self, config: Tree) -> None:
-        self.rate: int = humanfriendly.parse_size(str(config["frontend_conf"].get("fs", 16000)))
-        (choices,) = (c for c in ASRTask.class_choices_list if c.name == "frontend")
-        self._module = choices.get_class(config["frontend"])(**config["frontend_conf"]).eval()
-        self._peak = config.get("speech_volume_normalize")
-
-    @torch.no_grad()
-    def __call__(self, samples: Samples) -> Matrix:
-        samples = np.pad(samples, (0, max(0, int(SHORTEST_SECONDS * self.rate) - len(samples))))
-        if self._peak and samples.any():
-            samples = samples * self._peak / np.abs(samples).max()
-        features, _ = self._module(torch.from_numpy(samples)[None], torch.tensor([len(samples)]))
-        matrix: Matrix = features[0].numpy()
-        return matrix
 
 
 def cached(
@@ -60,8 +30,7 @@ def cached_features(data: DataSet, config: Tree, cache: Path) -> FeatureCache:
     """Keyed by the samples, the text and the front end's settings."""
 
     def compute() -> Iterator[list[Matrix]]:
-        frontend = Frontend(config)
-        return ([frontend(read_audio(u.source, frontend.rate))] for u in data.utterances)
+        return ([matrix] for matrix in Frontend(config).over(data))
 
     return cached([cache / f"features-{data.fingerprint}-{frontend_key(config)}"], compute)[0]
 

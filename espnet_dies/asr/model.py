@@ -1,8 +1,6 @@
 """Building, saving and loading stock ESPnet models."""
 
 import argparse
-import hashlib
-import io
 import logging
 import math
 from collections.abc import Iterator
@@ -17,9 +15,12 @@ from espnet2.asr.ctc import CTC
 from espnet2.legacy.nets.pytorch_backend.rnn.encoders import RNNP
 from espnet2.tasks.asr import ASRTask
 
+from espnet_dies import files
+from espnet_dies.asr.checkpoints import load
 from espnet_dies.asr.fast.decoder import FastRNNDecoder
 from espnet_dies.asr.fast.encoder import FastRNNEncoder
-from espnet_dies.errors import UserError, examples
+from espnet_dies.asr.language_model import load_language_model
+from espnet_dies.errors import UserError, examples, reason
 from espnet_dies.files import Tree, read_yaml, write
 from espnet_dies.search.job import CONFIG, WEIGHTS
 from espnet_dies.trees import flatten, with_values
@@ -59,13 +60,19 @@ def _in_float32(layer: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
         return torch.nn.functional.linear(x.float(), layer.weight, layer.bias)
 
 
-def accelerate(model: Model, device: str = "cpu") -> Model:
+def use_fast_modules(model: Model) -> None:
+    """For a CPU."""
+    for module, fast in ((model.encoder, FastRNNEncoder), (model.decoder, FastRNNDecoder)):
+        if fast.replaces(module):
+            module.__class__ = fast
+
+
+def accelerate(model: Model, device: str = "cpu", fast: bool = True) -> Model:
     """Make the model take cached features, and swap in the fast modules that fit."""
     if model.frontend is not None:
         model.frontend.forward = lambda features, lengths: (features, lengths)
-    for module, fast in ((model.encoder, FastRNNEncoder), (model.decoder, FastRNNDecoder)):
-        if device == "cpu" and fast.replaces(module):
-            module.__class__ = fast
+    if fast and device == "cpu":
+        use_fast_modules(model)
     if model.ctc is not None:
         model.ctc.ctc_lo.forward = partial(_in_float32, model.ctc.ctc_lo)
     model.error_calculator = None
@@ -73,7 +80,9 @@ def accelerate(model: Model, device: str = "cpu") -> Model:
 
 
 def count_parameters(model: Model) -> int:
-    return sum(weight.numel() for weight in model.parameters())
+    """A frozen front end is counted apart."""
+    named = model.named_parameters()
+    return sum(weight.numel() for name, weight in named if not name.startswith("frontend."))
 
 
 def size_of(config: Tree) -> int:
@@ -119,17 +128,6 @@ def evaluating(model: torch.nn.Module) -> Iterator[None]:
             setattr(module, name, rate)
 
 
-def save(path: Path, state: object) -> None:
-    # Through memory, since torch would report a full disk as a RuntimeError.
-    buffer = io.BytesIO()
-    torch.save(state, buffer)
-    write(path, buffer.getvalue())
-
-
-def load(path: Path) -> Any:
-    return torch.load(path, map_location="cpu", weights_only=True)
-
-
 def load_stock(config: Tree, weights: Path) -> Model:
     """Unlike ESPnet's loader, this insists that every weight is matched."""
     try:
@@ -138,21 +136,23 @@ def load_stock(config: Tree, weights: Path) -> Model:
     except (MemoryError, torch.OutOfMemoryError):
         raise
     except Exception as error:
-        reason = " ".join(str(error).split())[:300]
-        raise UserError(f"{weights}: does not load with its config ({reason})") from None
+        raise UserError(f"{weights}: does not load with its config ({reason(error)})") from None
     if missing or unused:
         raise UserError(f"{weights}: does not match its config ({examples(missing + unused)})")
     return model.eval()
 
 
 def digest(folder: Path) -> str:
-    with (folder / WEIGHTS).open("rb") as weights:
-        return hashlib.file_digest(weights, "sha256").hexdigest()[:16]
+    return files.digest(folder / WEIGHTS)
 
 
 def read_config(folder: Path) -> Tree:
     return resolve(read_yaml(folder / CONFIG), folder)
 
 
-def load_model(folder: Path, device: str = "cpu") -> Model:
-    return accelerate(load_stock(read_config(folder), folder / WEIGHTS), device)
+def load_model(folder: Path, device: str = "cpu", lm_folder: Path | None = None) -> Model:
+    """With the language model in `lm_folder`, or in its own, if there is one."""
+    model = accelerate(load_stock(read_config(folder), folder / WEIGHTS), device)
+    # Not as a submodule: it is no part of the model's weights or size.
+    object.__setattr__(model, "language_model", load_language_model(lm_folder or folder))
+    return model

@@ -9,10 +9,21 @@ from espnet2.main_funcs.pack_funcs import unpack
 from espnet2.tasks.asr import ASRTask
 from espnet2.utils.get_default_kwargs import get_default_kwargs
 
-from espnet_dies.asr.model import SIDE_FILES, STATS, load, load_stock, resolve, save, side_files
+from espnet_dies.asr.checkpoints import load, locate, save
+from espnet_dies.asr.frontend import LEARNT, learnt_weights
+from espnet_dies.asr.model import (
+    SIDE_FILES,
+    STATS,
+    Model,
+    count_parameters,
+    load_stock,
+    resolve,
+    side_files,
+)
 from espnet_dies.asr.training_config import PLACES, stock_defaults
-from espnet_dies.errors import UserError
+from espnet_dies.errors import UserError, reason
 from espnet_dies.files import Tree, read_yaml, user_path, write, write_yaml
+from espnet_dies.inputs import is_pretrained, takes_features
 from espnet_dies.search.job import CONFIG, WEIGHTS
 from espnet_dies.trees import flatten, with_values
 
@@ -23,13 +34,8 @@ REMEDY = "give an ESPnet experiment folder, a packed model or an espnet_model_zo
 
 def _locate(name: str, scratch: Path) -> tuple[Path, Path]:
     path = user_path(name)
-    if path.is_dir():
-        found = [file for pattern in WEIGHT_FILES for file in sorted(path.glob(pattern))]
-        if not found:
-            raise UserError(f"{name}: holds none of {', '.join(WEIGHT_FILES)}; {REMEDY}")
-        return path / CONFIG, found[0]
-    if path.suffix == ".pth":
-        return path.parent / CONFIG, path
+    if found := locate(path, WEIGHT_FILES, REMEDY):
+        return found
     if not path.exists() and "://" not in name:
         # A mistyped path must not be sent to a model hub.
         top = path.parts[0]
@@ -44,8 +50,9 @@ def _locate(name: str, scratch: Path) -> tuple[Path, Path]:
             files = ModelDownloader().download_and_unpack(name, quiet=True)
         return Path(files["asr_train_config"]), Path(files["asr_model_file"])
     except Exception as error:
-        reason = " ".join(str(error).split())[:200]
-        raise UserError(f"{name}: cannot be read as an ASR model ({reason}); {REMEDY}") from None
+        raise UserError(
+            f"{name}: cannot be read as an ASR model ({reason(error)}); {REMEDY}"
+        ) from None
 
 
 def _statistics(weights: Path) -> bytes:
@@ -59,6 +66,17 @@ def _statistics(weights: Path) -> bytes:
     return buffer.getvalue()
 
 
+def _set_frontend_apart(model: Model, config: Tree, name: str) -> Tree:
+    if model.frontend is None or not count_parameters(model.frontend):
+        return config
+    if not is_pretrained(config):
+        raise UserError(f"{name}: its front end has trained weights; give a model with a fixed one")
+    frontend, model.frontend = model.frontend, None
+    config = config | {"input_size": frontend.output_size(), "freeze_param": ["frontend"]}
+    learnt = learnt_weights(frontend, config, name)
+    return config | {LEARNT: learnt} if learnt else config
+
+
 def import_model(name: str, folder: Path) -> Tree:
     with tempfile.TemporaryDirectory() as scratch:
         config_file, weights = _locate(name, Path(scratch))
@@ -68,8 +86,8 @@ def import_model(name: str, folder: Path) -> Tree:
         }
         if config["decoder"] == "transducer" or config["model"] != "espnet":
             raise UserError(f"{name}: is not a hybrid CTC/attention model, so it cannot teach one")
-        if config["input_size"] or not config["frontend"]:
-            raise UserError(f"{name}: was trained on outside features; give one with a front end")
+        if takes_features(config):
+            config |= {"frontend": None, "frontend_conf": {}}
         for part in ASRTask.class_choices_list:
             if part.name in ("encoder", "decoder") and config[part.name]:  # Spell out their sizes.
                 key, stock = (
@@ -88,6 +106,8 @@ def import_model(name: str, folder: Path) -> Tree:
             else:
                 raise UserError(f"{config_file}: {key}: {place} is missing; put it back")
             config = with_values(config, {key: SIDE_FILES[key]})
-        save(folder / WEIGHTS, load_stock(resolve(config, folder), weights).state_dict())
+        model = load_stock(resolve(config, folder), weights)
+    config = _set_frontend_apart(model, config, name)
+    save(folder / WEIGHTS, model.state_dict())
     write_yaml(folder / CONFIG, config)
     return config

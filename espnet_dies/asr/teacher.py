@@ -9,10 +9,11 @@ from espnet2.legacy.nets.pytorch_backend.transformer.add_sos_eos import add_sos_
 from torch import Tensor
 
 from espnet_dies.asr.batches import Batch, in_order, pad
-from espnet_dies.asr.features import Examples, cached, frontend_key
+from espnet_dies.asr.features import Examples, cached
+from espnet_dies.asr.frontend import frontend_key
 from espnet_dies.asr.model import Model, digest, evaluating, load_model, read_config
 from espnet_dies.asr.precision import Precision
-from espnet_dies.asr.teaching import Lesson, encoder_output
+from espnet_dies.asr.teaching import Lesson, encoder_output, output_size
 from espnet_dies.corpus.feature_cache import FeatureCache, Matrix
 from espnet_dies.files import Tree
 from espnet_dies.search.job import Job
@@ -31,6 +32,14 @@ def outputs(model: Model, *batch: Tensor, heads: bool = True) -> Lesson:
     return lesson
 
 
+def with_ctc(lesson: Lesson, model: Model) -> Lesson:
+    return lesson if model.ctc is None else replace(lesson, ctc=model.ctc.ctc_lo(lesson.encoded))
+
+
+def shares_tokens(teacher: Tree, student: Tree) -> bool:
+    return all(teacher[key] == student[key] for key in ("token_list", "token_type"))
+
+
 class Teacher:
     """Listens to the student's own input if asked to and able; otherwise its outputs are cached.
 
@@ -42,10 +51,9 @@ class Teacher:
         self._model = load_model(folder, job.device).requires_grad_(False)
         self._device, self._precision = job.device, precision
         settings = job.learning.teaching
-        same_tokens = all(config[key] == student[key] for key in ("token_list", "token_type"))
-        self._heads = same_tokens and settings.lam < 1
-        self._ctc = self._heads and settings.ctc > 0 and self._model.ctc is not None
-        self.hint_size: int = (self._model.postencoder or self._model.encoder).output_size()
+        self._heads = shares_tokens(config, student) and settings.lam < 1
+        self._ctc = self._heads and settings.ctc > 0
+        self.hint_size = output_size(self._model)
         self._caches: list[FeatureCache] = []
         wanted = settings.input == "augmented" or job.learning.augment.splice > 0
         self.is_live = wanted and frontend_key(config) == frontend_key(student)
@@ -74,7 +82,7 @@ class Teacher:
                 lesson = replace(lesson, decoder=self._read(self._caches[1], batch)[0])
         else:
             lesson = outputs(self._model, *batch.to(self._device).tensors, heads=self._heads)
-        return replace(lesson, ctc=self._model.ctc.ctc_lo(lesson.encoded)) if self._ctc else lesson
+        return with_ctc(lesson, self._model) if self._ctc else lesson
 
     def _read(self, cache: FeatureCache, batch: Batch) -> tuple[Tensor, Tensor]:
         rows, lengths = pad([cache[number] for number in batch.numbers])

@@ -12,6 +12,8 @@ from torch import Tensor
 from espnet_dies.asr.model import Model
 from espnet_dies.settings import Teaching
 
+type Stats = dict[str, Tensor | None]
+
 FRAME_STEP = 16  # Few distinct shapes, since oneDNN compiles a kernel for each.
 
 
@@ -79,14 +81,17 @@ def encoder_output(output: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
     return encoded.float(), torch.as_tensor(output[1], device=encoded.device)
 
 
+def output_size(model: Model) -> int:
+    return int((model.postencoder or model.encoder).output_size())
+
+
 class TeacherStudent(AbsESPnetModel):
     """The student and its hint projection. The teacher stays outside and sends `Lesson`s."""
 
     def __init__(self, student: Model, hint_size: int | None, settings: Teaching) -> None:
         super().__init__()
         self.student, self.settings = student, settings
-        width = (student.postencoder or student.encoder).output_size()
-        self.projection = torch.nn.Linear(width, hint_size) if hint_size else None
+        self.projection = torch.nn.Linear(output_size(student), hint_size) if hint_size else None
 
     def collect_feats(self, **batch: Tensor) -> dict[str, Tensor]:
         return dict(self.student.collect_feats(**batch))
@@ -98,19 +103,26 @@ class TeacherStudent(AbsESPnetModel):
         text: Tensor,
         text_lengths: Tensor,
         lesson: Lesson | None = None,
-    ) -> tuple[Tensor, dict[str, Tensor | None], Tensor]:
+    ) -> tuple[Tensor, Stats, Tensor]:
         with watching(self.student) as seen:
             base, stats, weight = self.student(speech, speech_lengths, text, text_lengths)
-        terms = self._terms(seen, lesson, text_lengths + 1) if lesson else {}
-        if not terms:
+        if lesson is None:
             return base, stats, weight
+        return *self.mix(base, stats, seen, lesson, text_lengths), weight
+
+    def mix(
+        self, base: Tensor, stats: Stats, seen: dict[str, Any], lesson: Lesson, text_lengths: Tensor
+    ) -> tuple[Tensor, Stats]:
+        """From the student's own loss and what `watching` saw of its pass."""
+        if not (terms := self._terms(seen, lesson, text_lengths + 1)):
+            return base, stats
         s = self.settings
         outputs = terms.get("loss_dec", terms.get("loss_ts_ctc", 0))
         if {"loss_dec", "loss_ts_ctc"} <= terms.keys():
             outputs = (1 - s.ctc) * terms["loss_dec"] + s.ctc * terms["loss_ts_ctc"]
         taught = s.lam * terms.get("loss_enc", 0) + (1 - s.lam) * s.temperature**2 * outputs
         loss = s.mu * taught + (1 - s.mu) * base  # Eq. 11
-        return loss, stats | {k: v.detach() for k, v in (terms | {"loss": loss}).items()}, weight
+        return loss, stats | {k: v.detach() for k, v in (terms | {"loss": loss}).items()}
 
     def _terms(self, seen: dict[str, Any], lesson: Lesson, tokens: Tensor) -> dict[str, Tensor]:
         """The teacher-student losses that have weight and that both models have the parts for."""

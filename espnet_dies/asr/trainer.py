@@ -24,7 +24,8 @@ from espnet_dies.asr.model import (
     build_stock,
     evaluating,
     lecun_init,
-    load_model,
+    load_stock,
+    read_config,
     resolve,
 )
 from espnet_dies.asr.optimisers import build_optimiser, build_scheduler, fit_schedule
@@ -35,7 +36,7 @@ from espnet_dies.asr.teaching import TeacherStudent, encoder_output, watching
 from espnet_dies.asr.word_cuts import word_cuts
 from espnet_dies.corpus.feature_cache import Matrix
 from espnet_dies.files import Tree
-from espnet_dies.search.job import Job
+from espnet_dies.search.job import WEIGHTS, Job
 from espnet_dies.settings import Augment
 
 type Stats = dict[str, float]
@@ -43,6 +44,7 @@ type Stats = dict[str, float]
 RESIDENT_BYTES = 1 << 30
 VALID_FRAMES = 16000
 PROJECTION_FRAMES = 16000
+SAMPLE_BATCHES, SAMPLE_FRAMES = 4, 5000
 
 
 class DivergedError(Exception):
@@ -85,13 +87,16 @@ class Trainer:
 
     def _start_model(self, config: Tree) -> TeacherStudent:
         job, settings = self.job, self.job.learning.teaching
-        parent = load_model(job.parent) if job.parent else None
+        parent = None
+        if job.parent:
+            stock = load_stock(read_config(job.parent), job.parent / WEIGHTS)
+            parent = accelerate(stock, fast=False)
         rng = seed_all(job.seed, 0)
         student = build_stock(config)
         if job.learning.training.lecun_init:
             lecun_init(student)
         if parent is not None:
-            inherit(student, parent)
+            inherit(student, parent, self._sample() if job.learning.training.refit else ())
         hint_size = self.teacher.hint_size if self.teacher and settings.lam else None
         model = TeacherStudent(accelerate(student, job.device), hint_size, settings)
         model.to(job.device)
@@ -103,6 +108,12 @@ class Trainer:
             with evaluating(model):
                 model.fit_projection(batch.speech, batch.speech_lengths, self.teacher(batch))
         return model
+
+    def _sample(self) -> list[Batch]:
+        """A few batches from across the range of lengths, each with little padding."""
+        batches = by_length(self.train_set.features.lengths.tolist(), SAMPLE_FRAMES)
+        step = math.ceil(len(batches) / SAMPLE_BATCHES)
+        return [make_batch(self.train_set, numbers) for numbers in batches[step // 2 :: step]]
 
     def _keep_batches(self) -> dict[int, Batch] | None:
         """Batches that never change stay on the device, by their first utterance, if they fit."""

@@ -1,9 +1,8 @@
-"""Checking an ESPnet training config, and completing it with defaults, tokens and statistics."""
+"""Checking an ESPnet training config, and completing it with stock's defaults."""
 
 import inspect
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,23 +12,17 @@ from espnet2.tasks.abs_task import optim_classes, scheduler_classes
 from espnet2.tasks.asr import ASRTask
 from pydantic import Field
 
-from espnet_dies.asr.features import Frontend, cached_features, write_statistics
+from espnet_dies.asr.frontend import LEARNT, build_frontend
 from espnet_dies.asr.model import (
-    SIDE_FILES,
-    STATS,
     build_stock,
     count_parameters,
-    resolve,
-    side_files,
 )
 from espnet_dies.asr.optimisers import build_optimiser, build_scheduler, fit_schedule
-from espnet_dies.asr.tokens import UNKNOWN, Tokens
-from espnet_dies.corpus.data_dir import DataSet
-from espnet_dies.errors import UserError, examples, refuse, suggest
-from espnet_dies.files import Tree, read_text, write
+from espnet_dies.errors import UserError, reason, refuse, suggest
+from espnet_dies.files import Tree
+from espnet_dies.inputs import PRETRAINED, is_pretrained, takes_features
 from espnet_dies.search.config import MAX_PARAMS
 from espnet_dies.settings import Settings
-from espnet_dies.trees import with_values
 from espnet_dies.validation import validate
 
 # `asr_train` writes these into an experiment's config.yaml, but does not take them back.
@@ -41,11 +34,10 @@ PLACES = (
 )
 # These would change what stock trains, and our trainer does not act on them.
 UNSUPPORTED = (
-    *("init_param", "freeze_param", "pretrain_path", "use_adapter", "grad_noise", "input_size"),
+    *("init_param", "pretrain_path", "use_adapter", "grad_noise"),
     *("rir_scp", "noise_scp", "aux_ctc_tasks", "num_iters_per_epoch", "iterator_type"),
     *("model", "preprocessor", "preprocessor_conf", "joint_net_conf", "train_dtype"),
 )
-MAX_UNKNOWN_SHARE = 0.05
 
 
 class _TrainerKeys(Settings):
@@ -79,13 +71,21 @@ def _unknown_arguments(target: Any, given: Any, prefix: str) -> Iterator[str]:
 
 
 def _problems(config: Tree, defaults: Tree) -> Iterator[str]:
-    for key in config.keys() - defaults.keys():
+    for key in config.keys() - defaults.keys() - {LEARNT}:
         yield f"{key}: unknown key; {suggest(key, defaults)}"
     if config["decoder"] == "transducer":
         yield "decoder: transducers are not supported; use a hybrid CTC/attention model"
     for key in UNSUPPORTED:
         if config[key] and config[key] != defaults[key]:
             yield f"{key}: not supported in a search; remove it"
+    frozen = [str(name).split(".")[0] == "frontend" for name in config["freeze_param"] or ()]
+    if not all(frozen):
+        yield "freeze_param: only a front end can be frozen in a search; remove the rest"
+    is_whisper = config["frontend"] == "whisper"  # It freezes itself, unless told otherwise.
+    if is_pretrained(config) and not (
+        frozen or (is_whisper and config["frontend_conf"].get("freeze_weights", True))
+    ):
+        yield "frontend: a search runs it once, so it cannot train; add 'freeze_param: [frontend]'"
     if config["batch_type"] not in (kinds := ("unsorted", "sorted", "folded", "length", "numel")):
         yield f"batch_type: {suggest(str(config['batch_type']), kinds)}"
     families = {choices.name: choices.classes for choices in ASRTask.class_choices_list}
@@ -107,12 +107,14 @@ def _problems(config: Tree, defaults: Tree) -> Iterator[str]:
 def check_config(given: Tree, source: str, gpus: int) -> Tree:
     """Returns it with every default filled in, since stock cannot load a sparse config."""
     defaults = stock_defaults()
-    config: Tree = defaults | {"token_type": "char"}
+    config: Tree = defaults | {"token_type": "bpe" if given.get("bpemodel") else "char"}
     config |= {
         key: {} if value is None and defaults.get(key) == {} else value
         for key, value in given.items()
         if key not in BOOKKEEPING + PLACES
     }
+    if takes_features(config):
+        config |= {"frontend": None, "frontend_conf": {}}
     problems = [f"{source}: {line}" for line in sorted(_problems(config, defaults))]
     try:
         validate(_TrainerKeys, {key: config[key] for key in _TrainerKeys.model_fields}, source)
@@ -123,60 +125,29 @@ def check_config(given: Tree, source: str, gpus: int) -> Tree:
     refuse(problems)
     config["ctc_conf"] = config["ctc_conf"] | {"zero_infinity": True, "ignore_nan_grad": None}
     try:
+        if is_pretrained(config):
+            config["input_size"] = build_frontend(config).output_size()
         _try_building(config, source)
     except UserError:
         raise
     except Exception as error:
-        reason = " ".join(f"{type(error).__name__}: {error}".split())
-        raise UserError(f"{source}: ESPnet cannot build this ({reason}); mend it") from None
+        cause = f"{type(error).__name__}: {reason(error)}"
+        raise UserError(f"{source}: ESPnet cannot build this ({cause}); mend it") from None
     return config
 
 
 def _try_building(config: Tree, source: str) -> None:
+    stand_ins: Tree = {"token_list": list("abc"), "normalize": None, "init": None}
+    if takes_features(config):
+        stand_ins["input_size"] = config["input_size"] or 80
     with torch.device("meta"):
-        model = build_stock(config | {"token_list": list("abc"), "normalize": None, "init": None})
+        model = build_stock(config | stand_ins)
     if (size := count_parameters(model)) > MAX_PARAMS:
         raise UserError(f"{source}: {size:,} parameters are over the limit of {MAX_PARAMS:,}")
-    if model.frontend is None or count_parameters(model.frontend):
-        raise UserError(f"{source}: frontend: features are cached, so use one without weights")
+    if model.frontend is not None and count_parameters(build_frontend(config)):
+        raise UserError(
+            f"{source}: frontend: features are cached, so use one without weights, or a frozen "
+            f"pretrained one ({', '.join(PRETRAINED)})"
+        )
     optimiser = build_optimiser(config, torch.nn.Linear(1, 1))
     build_scheduler(fit_schedule(config, batches=10), optimiser)
-    Frontend(config)
-
-
-def fit_to_data(config: Tree, train: DataSet, valid: DataSet, base: Path, cache: Path) -> Tree:
-    """Cache the features; put the tokens in the config, and the files that it names in `base`."""
-    for key, name in side_files(config).items():
-        if not (base / SIDE_FILES[key]).exists():
-            if not Path(name).is_file():
-                raise UserError(f"{key}: {name}: no such file; check the path")
-            write(base / SIDE_FILES[key], Path(name).read_bytes())
-        config = with_values(config, {key: SIDE_FILES[key]})
-    if config["token_type"] == "bpe" and not config["bpemodel"]:
-        raise UserError("token_type: bpe needs a sentencepiece model; give asr.bpemodel=FILE")
-    if isinstance(path := config["token_list"], str):
-        config["token_list"] = read_text(Path(path)).split()
-    tokens = Tokens(resolve(config, base))
-    config["token_list"] = config["token_list"] or tokens.list_for(train.texts.values())
-    check_coverage(tokens, config["token_list"], train)
-    features = cached_features(train, config, cache)
-    cached_features(valid, config, cache)
-    if config["normalize"] == "global_mvn" and STATS not in side_files(config):
-        write_statistics(features, base / SIDE_FILES[STATS])
-        config = with_values(config, {STATS: SIDE_FILES[STATS]})
-    check_coverage(tokens, config["token_list"], valid, share=0.5)
-    return config
-
-
-def check_coverage(
-    tokens: Tokens, listed: list[str], data: DataSet, share: float = MAX_UNKNOWN_SHARE
-) -> None:
-    known = set(listed) - {UNKNOWN}
-    pieces = [piece for text in data.texts.values() for piece in tokens.split(text)]
-    unknown = [piece for piece in pieces if piece not in known]
-    if len(unknown) > share * len(pieces):
-        raise UserError(
-            f"{data.folder / 'text'}: {len(unknown) / len(pieces):.0%} of its tokens "
-            f"({examples(sorted(set(unknown)), 8)}) are unknown to the model; "
-            "match the letter case and alphabet of its token list"
-        )

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from espnet_dies.cli.app import Exp, Exported, Gpus, Workers, app
+from espnet_dies.cli.app import Cmd, Exp, Exported, Gpus, Insecure, Scheduler, Workers, app
 from espnet_dies.errors import UserError
 
 
@@ -33,6 +33,18 @@ def prepare(
 
 
 @app.command()
+def init(
+    asr_config: Annotated[str, Argument(help="An ESPnet training config.")],
+    out: Annotated[Path | None, Option(help="A new file [default: standard output].")] = None,
+) -> None:
+    """Write a commented search config for a training config."""
+    from espnet_dies.search.template import search_template
+
+    text = search_template(asr_config, out)
+    print(f"Wrote {out}" if out else text.rstrip())
+
+
+@app.command()
 def search(
     config: Annotated[str, Argument(help="A search config, or a preset such as search_paper.")],
     train: Annotated[Path, Option(help="The training set's data directory.")],
@@ -42,6 +54,9 @@ def search(
     words: Annotated[str, Option("--overrides", help="More KEY=VALUE, in one string.")] = "",
     nj: Workers = None,
     ngpu: Gpus = 0,
+    cmd: Cmd = "run.pl",
+    scheduler: Scheduler = None,
+    insecure: Insecure = False,
     check: Annotated[list[Path] | None, Option(help="A test set to check at the start.")] = None,
     dry_run: Annotated[bool, Option("--dry_run", help="Check, and estimate the cost.")] = False,
     cache_only: Annotated[bool, Option("--cache_only", help="Stop before training.")] = False,
@@ -50,11 +65,12 @@ def search(
     """Evolve models."""
     from espnet_dies.search import start
     from espnet_dies.search.request import split_overrides
-    from espnet_dies.search.setup import Site, check_request
+    from espnet_dies.search.setup import check_request
+    from espnet_dies.search.site import Machines, Site
     from espnet_dies.search.summary import summarise
 
     request = check_request(config, [*split_overrides(words), *(overrides or ())], train, valid)
-    site = Site(train, valid, exp, nj, ngpu, check or ())
+    site = Site(train, valid, exp, Machines(nj, ngpu, cmd, scheduler, insecure), check or ())
     if dry_run:
         print(start.dry_run(request, site))
         return
@@ -89,14 +105,18 @@ def report(
 @app.command()
 def decode(
     exp: Exp,
-    data: Annotated[list[Path], Option(help="A test set's data directory; may be repeated.")],
+    data: Annotated[list[Path] | None, Option(help="A test set; may be repeated.")] = None,
     nj: Workers = None,
+    cmd: Cmd = "run.pl",
+    scheduler: Scheduler = None,
+    insecure: Insecure = False,
 ) -> None:
     """Score the front on test sets, for 'status' to show, and export EXP/chosen."""
     from espnet_dies.search.run_directory import RunDirectory
+    from espnet_dies.search.site import Machines
     from espnet_dies.search.testing import decode_shortlist
 
-    decode_shortlist(RunDirectory(exp), data, nj)
+    decode_shortlist(RunDirectory(exp), data or (), Machines(nj, 0, cmd, scheduler, insecure))
 
 
 @app.command()

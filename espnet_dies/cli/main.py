@@ -45,7 +45,7 @@ def main() -> None:
     try:
         app(prog_name="espnet-dies")
     except UserError as error:
-        _fail("\n".join(f"error: {line}" for line in str(error).split("\n")))
+        _fail(error.report())
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "Free some disk space, then" if full else "Mend that, then"

@@ -3,16 +3,18 @@
 import io
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import soundfile
 import soxr
 from numpy.typing import NDArray
 
+from espnet_dies.corpus import archives
 from espnet_dies.errors import UserError
 
 type Samples = NDArray[np.float32]
@@ -27,12 +29,13 @@ OVERSHOOT = 0.5
 
 @dataclass(frozen=True)
 class Source:
-    """A file, or a shell command that prints one, and the part of it that is wanted."""
+    """A file, an archive's entry or a command that prints a file, and the part that is wanted."""
 
     place: str
     is_command: bool = False
     start: float = 0
     end: float | None = None
+    output: bytes | None = field(default=None, repr=False)  # The command's, if it has been run.
 
 
 class _Stream(soundfile.SoundFile):  # type: ignore[misc]
@@ -41,14 +44,38 @@ class _Stream(soundfile.SoundFile):  # type: ignore[misc]
         return False
 
 
-def _run(command: str) -> io.BytesIO:
+def _run(command: str) -> bytes:
     done = subprocess.run(
         ["bash", "-o", "pipefail", "-c", command], stdin=subprocess.DEVNULL, capture_output=True
     )
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise UserError(f"'{command}' failed with status {done.returncode} ({said}); mend the pipe")
-    return io.BytesIO(done.stdout)
+    return done.stdout
+
+
+def sharing_pipes(sources: Iterable[Source]) -> Iterator[Source]:
+    """Runs a command once for all the consecutive segments of its recording."""
+    last = Source("")
+    for source in sources:
+        if source.is_command:
+            output = last.output if last.place == source.place else _run(source.place)
+            source = last = replace(source, output=output)
+        yield source
+
+
+def _fetch(source: Source) -> IO[bytes]:
+    if source.is_command:
+        return io.BytesIO(_run(source.place) if source.output is None else source.output)
+    if not archives.is_entry(source.place):
+        return Path(source.place).open("rb")
+    if not isinstance(entry := archives.read_entry(source.place), tuple):
+        raise UserError(f"{source.place}: is not audio; list features in feats.scp")
+    (rate, samples), stream = entry, io.BytesIO()
+    subtype = "FLOAT" if samples.dtype.kind == "f" else "PCM_32"
+    soundfile.write(stream, samples, rate, subtype, format="WAV")
+    stream.seek(0)
+    return stream
 
 
 def _is_cut_short(sound: soundfile.SoundFile, head: bytes) -> bool:
@@ -63,7 +90,7 @@ def _is_cut_short(sound: soundfile.SoundFile, head: bytes) -> bool:
 @contextmanager
 def _open(source: Source) -> Iterator[soundfile.SoundFile]:
     try:
-        with _run(source.place) if source.is_command else Path(source.place).open("rb") as stream:
+        with _fetch(source) as stream:
             head = stream.read(1024)
             stream.seek(0)
             if b"shorten" in head and head.startswith(b"NIST"):
@@ -83,6 +110,11 @@ def _open(source: Source) -> Iterator[soundfile.SoundFile]:
 
 def _cut_short(source: Source) -> UserError:
     return UserError(f"{source.place}: the audio is cut short; copy the file again")
+
+
+def native_rate(source: Source) -> int:
+    with _open(source) as sound:
+        return int(sound.samplerate)
 
 
 def stream_audio(source: Source, rate: int) -> Iterator[Samples]:

@@ -1,18 +1,21 @@
-"""Kaldi-style data directories: `wav.scp`, `text`, and optionally `segments` and `utt2spk`."""
+"""Kaldi-style data directories: `wav.scp` or `feats.scp`, `text`, `segments` and `utt2spk`."""
 
 import hashlib
 import math
 import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from espnet_dies.corpus.audio import Source, read_audio
+from espnet_dies.corpus.archives import FRAME_SECONDS, read_features
+from espnet_dies.corpus.audio import MAX_UTTERANCE_SECONDS, Source, read_audio, sharing_pipes
 from espnet_dies.errors import UserError, counted, examples, refuse
 from espnet_dies.files import read_text, user_path, write
 
 CHECK_RATE = 16000
+FEATURES = "feats.scp"
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,13 @@ class DataSet:
 
     folder: Path
     utterances: tuple[Utterance, ...]
+    width: int | None = None  # Of the features, if it holds those in place of audio.
+
+    def subset(self, count: int) -> "DataSet":
+        """Drawn by the ids alone, so it is the same for every seed and holds any smaller one."""
+        drawn = sorted(self.texts, key=lambda key: hashlib.sha256(key.encode()).digest())
+        kept = set(drawn[:count])
+        return replace(self, utterances=tuple(u for u in self.utterances if u.id in kept))
 
     @property
     def fingerprint(self) -> str:
@@ -119,15 +129,20 @@ def _mismatches(tables: Mapping[Path, Mapping[str, object]]) -> list[str]:
 
 
 def read_listing(
-    folder: Path, problems: list[str]
+    folder: Path, problems: list[str], features: bool = False
 ) -> tuple[Path, dict[str, Source], dict[str, str], dict[str, str]]:
     """The file that lists the utterances, and their sources, texts and speakers."""
     listing = folder / "wav.scp"
+    if features or (not listing.exists() and (folder / FEATURES).exists()):
+        listing = folder / FEATURES
     if not folder.is_dir():
         problems.append(f"{folder}: no such folder; give a data directory with wav.scp and text")
         return listing, {}, {}, {}
-    sources = {k: _source(v) for k, v in read_table(listing, problems, "audio file").items()}
-    if (folder / "segments").exists():
+    if listing.name == FEATURES:
+        sources = {k: Source(v) for k, v in read_table(listing, problems, "archive entry").items()}
+    else:
+        sources = {k: _source(v) for k, v in read_table(listing, problems, "audio file").items()}
+    if listing.name != FEATURES and (folder / "segments").exists():
         listing = folder / "segments"
         sources = _segments(listing, sources, problems)
     texts, speakers = read_table(folder / "text", problems), {}
@@ -141,24 +156,54 @@ def read_listing(
     return listing, sources, texts, speakers
 
 
-def read_data_dir(folder: Path) -> DataSet:
-    """Reads all the audio too, and reports every problem at once."""
-    problems: list[str] = []
-    listing, sources, texts, speakers = read_listing(folder, problems)
+def _measure(source: Source, is_features: bool) -> tuple[float, str, int | None]:
+    """Seconds, digest and feature width."""
+    if not is_features:
+        samples = read_audio(source, CHECK_RATE)
+        return len(samples) / CHECK_RATE, hashlib.sha256(samples.data).hexdigest(), None
+    matrix = read_features(source.place)
+    if (seconds := len(matrix) * FRAME_SECONDS) > MAX_UTTERANCE_SECONDS:
+        most = round(MAX_UTTERANCE_SECONDS / FRAME_SECONDS)
+        raise UserError(f"{source.place}: an utterance may have {most:,} frames; divide it")
+    return seconds, hashlib.sha256(matrix.tobytes()).hexdigest(), matrix.shape[1]
 
-    def listen(key: str) -> Utterance | str:
+
+def read_data_dir(folder: Path, features: bool = False) -> DataSet:
+    """Reads all the audio too, and reports every problem at once.
+
+    `feats.scp` is read in place of `wav.scp` if `features` are wanted, or if there is no other.
+    """
+    problems: list[str] = []
+    listing, sources, texts, speakers = read_listing(folder, problems, features)
+    recordings, utterances, faults = defaultdict(list), {}, dict[str, UserError]()
+    widths: dict[str, int | None] = {}
+    for key, source in sources.items():
+        recordings[source.place].append(key)
+
+    def listen(keys: list[str]) -> None:
         try:
-            samples = read_audio(sources[key], CHECK_RATE)
-        except UserError as error:
-            return f"{listing}: {key}: {error}"
-        text = " ".join(unicodedata.normalize("NFC", texts.get(key, "")).split())
-        digest, seconds = hashlib.sha256(samples.data).hexdigest(), len(samples) / CHECK_RATE
-        return Utterance(key, sources[key], text, speakers.get(key), seconds, digest)
+            for key, source in zip(
+                keys, sharing_pipes(map(sources.__getitem__, keys)), strict=True
+            ):
+                try:
+                    seconds, digest, widths[key] = _measure(source, listing.name == FEATURES)
+                except UserError as error:
+                    faults[key] = error
+                    continue
+                text = " ".join(unicodedata.normalize("NFC", texts.get(key, "")).split())
+                speaker = speakers.get(key)
+                utterances[key] = Utterance(key, sources[key], text, speaker, seconds, digest)
+        except UserError as error:  # The recording's command failed.
+            faults[keys[0]] = error
 
     with ThreadPoolExecutor(4) as threads:
-        heard = list(threads.map(listen, sorted(sources)))
-    refuse(problems + [item for item in heard if isinstance(item, str)])
-    return DataSet(folder, tuple(item for item in heard if isinstance(item, Utterance)))
+        list(threads.map(listen, recordings.values()))
+    problems += [f"{listing}: {key}: {faults[key]}" for key in sorted(faults)]
+    if len(by_width := {widths[key]: key for key in sorted(widths)}) > 1:
+        found = ", ".join(f"{key} has {width}" for width, key in by_width.items())
+        problems.append(f"{listing}: the features differ in width ({found}); dump them again")
+    refuse(problems)
+    return DataSet(folder, tuple(utterances[key] for key in sorted(utterances)), *by_width)
 
 
 def shared_utterances(first: DataSet, second: DataSet) -> list[str]:

@@ -36,9 +36,9 @@ def tooltip(result: Result) -> str:
     )
 
 
-def _size_axes(axes: Axes, shown: Sequence[tuple[float, float, str]], is_an4: bool) -> None:
+def _size_axes(axes: Axes, shown: Sequence[tuple[float, float, str]], run: Run) -> None:
     sizes, errors = [tip[0] for tip in shown], [tip[1] for tip in shown]
-    if is_an4:
+    if run.is_an4 and run.metric == "CER":
         for size, error, marker, name in PUBLISHED:
             axes.plot(size, error, marker, color=GREY, mfc="none", label=f"Published: {name}")
             sizes, errors = [*sizes, size], [*errors, error]
@@ -46,7 +46,7 @@ def _size_axes(axes: Axes, shown: Sequence[tuple[float, float, str]], is_an4: bo
         axes.axhline(PUBLISHED_ANY_SIZE, color=GREY, lw=0.8, ls=":", label=label)
     scale_axis(axes, "x", sizes)
     scale_axis(axes, "y", errors)
-    axes.set(xlabel="Parameters", ylabel="Dev CER (%)")
+    axes.set(xlabel="Parameters", ylabel=f"Dev {run.metric} (%)")
     handles = axes.get_lines()
     labels = [str(line.get_label()) for line in handles]
     axes.figure.legend(handles, labels, loc="outside lower center", ncols=2)
@@ -84,10 +84,10 @@ def error_against_size(run: Run) -> Picture:
         (run.chosen, "o", "Chosen"),
     ):
         if result:
-            place = result.outcome.params or 0, result.outcome.dev_cer or 0
+            place = result.outcome.params or 0, result.error or 0
             axes.plot(*place, marker, color="black", mfc="none", ms=10, label=label, zorder=4)
     tips = [(point.cost, point.error, tooltip(run.results[point.id])) for point in found]
-    _size_axes(axes, tips, run.is_an4)
+    _size_axes(axes, tips, run)
     return Picture("front", "Error against size. Hover over a model for its genes.", figure, tips)
 
 
@@ -97,7 +97,7 @@ def fronts_together(groups: Mapping[str, Sequence[Run]]) -> Picture:
     for group, colour, marker in zip(groups.values(), cycle(COLOURS), cycle(MARKERS)):
         for run in group:
             tips += _draw_front(axes, run, run.name, color=colour, marker=marker, markersize=4)
-    _size_axes(axes, tips, all(run.is_an4 for run in runs))
+    _size_axes(axes, tips, min(runs, key=lambda run: run.is_an4))
     return Picture(
         "fronts", "Each run's Pareto front. Seeds of one search share a colour.", figure, tips
     )
@@ -132,7 +132,7 @@ def best_against_effort(groups: Mapping[str, Sequence[Run]]) -> Picture:
             errors += times.values()
     for axes, label in ((by_generation, "Generation"), (by_time, "Workers' time (minutes)")):
         scale_axis(axes, "y", errors)
-        axes.set(xlabel=label, ylabel="Best dev CER (%)")
+        axes.set(xlabel=label, ylabel=f"Best dev {run.metric} (%)")
     whole_numbers(by_generation.xaxis)
     by_time.set_xlim(left=0)
     return Picture("progress", "The best model so far, within the size budget.", figure)

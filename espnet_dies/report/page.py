@@ -18,7 +18,7 @@ from espnet_dies.report.paper_tables import Titled, column, paper_tables
 from espnet_dies.report.results_md import kind_of, results_md
 from espnet_dies.report.runs import Run, pool_seeds, read_runs
 from espnet_dies.search.run_directory import DEV
-from espnet_dies.search.summary import front_rows, state, warning
+from espnet_dies.search.summary import caveats, front_rows, state
 from espnet_dies.tables import csv_table, latex_table, markdown_table
 
 MOST_MISTAKES = 200
@@ -27,9 +27,7 @@ FORMATS = {"md": markdown_table, "csv": csv_table, "tex": latex_table}
 
 
 def _answer(runs: Sequence[Run]) -> dict[str, Any] | None:
-    ranked = [
-        (c.outcome.dev_cer, c.outcome.params, n) for n, r in enumerate(runs) if (c := r.chosen)
-    ]
+    ranked = [(c.error, c.outcome.params, n) for n, r in enumerate(runs) if (c := r.chosen)]
     if not ranked:
         return None
     run = runs[min(ranked)[2]]
@@ -109,7 +107,7 @@ def write_report(paths: Sequence[Path], out: Path, for_paper: bool = True) -> Pa
         text = templates.get_template("page.html").render(
             generator=GENERATOR,
             states={run.name: state(run.directory) for run in runs},
-            warning=warning(runs[0].manifest),
+            warning=caveats(runs[0].directory),
             answer=answer,
             pictures=pictures,
             tables=tables,

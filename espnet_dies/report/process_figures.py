@@ -34,7 +34,7 @@ def family_tree(run: Run) -> Picture:
     figure, (axes,) = panels(1, 1, 3.4)
     places: dict[str, tuple[int, int]] = {}
     for number, results in _by_generation(run).items():
-        ranked = sorted(results, key=lambda r: (not r.ok, r.outcome.dev_cer or 0))
+        ranked = sorted(results, key=lambda r: (not r.ok, r.error or 0))
         places |= {result.id: (number, rank) for rank, result in enumerate(ranked, 1)}
     line = {result.id for result in lineage(run.results, run.chosen.id)} if run.chosen else set()
     taught = [n for n in places if run.results[n].individual.values.get("teaching.mu") != 0]
@@ -55,7 +55,7 @@ def family_tree(run: Run) -> Picture:
     for is_ok, marker, label in ((True, "o", "Finished"), (False, "x", "Stopped or failed")):
         if chosen := [place for name, place in places.items() if run.results[name].ok == is_ok]:
             axes.plot(*zip(*chosen, strict=True), marker, color="#333333", ms=3.5, label=label)
-    axes.set(xlabel="Generation", ylabel="Rank by dev CER")
+    axes.set(xlabel="Generation", ylabel=f"Rank by dev {run.metric}")
     axes.invert_yaxis()
     whole_numbers(axes.xaxis)
     whole_numbers(axes.yaxis)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from espnet_dies.corpus.scoring import align
 from espnet_dies.report.runs import Heard, Run
-from espnet_dies.search.summary import front_rows, warning
+from espnet_dies.search.summary import caveats, front_rows
 from espnet_dies.tables import markdown_table, markdown_text
 
 HEADER = ["dataset", "Snt", "Wrd", "Corr", "Sub", "Del", "Ins", "Err", "S.Err"]
@@ -30,7 +30,7 @@ def _row(
 
 def results_md(run: Run) -> str:
     versions = [f"- {name} version: `{v}`" for name, v in run.manifest["versions"].items()]
-    parts = ["# RESULTS", "## Environments", "\n".join(versions), warning(run.manifest)]
+    parts = ["# RESULTS", "## Environments", "\n".join(versions), caveats(run.directory)]
     if chosen := run.chosen:
         parts.append(f"## {markdown_text(run.name)}: {chosen.id}")
         for metric, split in UNITS.items():

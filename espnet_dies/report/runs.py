@@ -43,6 +43,10 @@ class Run:
         return self.best(self.manifest["max_params"])
 
     @property
+    def metric(self) -> str:
+        return str(self.manifest["search"]["objective"]["metric"]).upper()
+
+    @property
     def is_an4(self) -> bool:
         train, valid = self.manifest["data"]["train"], self.manifest["data"]["valid"]
         return (train["utterances"], valid["utterances"], valid["characters"]) == AN4_SIZES
@@ -78,6 +82,8 @@ def read_runs(paths: Sequence[Path]) -> list[Run]:
         raise UserError(
             "these runs have different dev sets, so they do not compare; report each alone"
         )
+    if len({run.metric for run in runs}) > 1:
+        raise UserError("some of these runs go by CER and some by WER; report each kind alone")
     return runs
 
 

@@ -34,7 +34,7 @@ class Blueprint:
         return with_values(self.asr, theirs), validate(Learning, learning, "")
 
 
-def _size_genes(asr: Tree) -> Iterator[tuple[str, Gene]]:
+def size_genes(asr: Tree) -> Iterator[tuple[str, Gene]]:
     """A gene for each width that the config states, from a sixteenth of it to all of it."""
     flat = flatten(asr)
     heads = [n for path, n in flat.items() if path.endswith(".attention_heads")]
@@ -79,7 +79,7 @@ def make_blueprint(config: SearchConfig, asr: Tree, source: object) -> Blueprint
     listed = dict(config.genes)
     if config.size_genes:
         taken = {path for gene in listed.values() for path in gene.paths}
-        listed = {n: gene for n, gene in _size_genes(asr) if gene.path not in taken} | listed
+        listed = {n: gene for n, gene in size_genes(asr) if gene.path not in taken} | listed
     genes, problems, owners = {}, list[str](), dict[str, str]()
     for name, gene in listed.items():
         try:

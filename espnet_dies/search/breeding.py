@@ -167,7 +167,9 @@ def finalists(
                 vector=vector.tolist(),
                 genes=genes,
                 values=values,
-                teacher=teacher_among(config, ancestors),
+                teacher=teacher_among(config, ancestors)
+                if values.get("teaching.mu") != 0
+                else None,
                 parent=_parent(config, ancestors, budget) if budget else best.id,
             )
         )

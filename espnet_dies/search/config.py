@@ -7,12 +7,15 @@ from typing import Annotated, Any, Literal, Self
 import humanfriendly
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from espnet_dies.corpus.data_dir import DataSet
 from espnet_dies.evolution.genes import Gene
 from espnet_dies.evolution.strategies import STRATEGIES
-from espnet_dies.settings import Learning, Settings
+from espnet_dies.settings import Learning, Metric, Settings
 
 MAX_GENES = 1000
 MAX_PARAMS = 1_000_000_000
+# A run records these apart from the rest, or not at all.
+NOT_RECORDED = {"generations", "time_limit", "asr_config", "decode_config", "decode"}
 
 # The values that each mode fixes (Section VI). Their genes leave the chromosome.
 MODES: dict[str, dict[str, float]] = {
@@ -43,22 +46,23 @@ def _share(value: Any) -> float | None:
     return float(match[1]) / 100 if match else None
 
 
-def _check_epochs(value: Any) -> Any:
+def _check_amount(value: Any) -> Any:
     if (type(value) is int and value >= 0) or _share(value):
         return value
-    raise ValueError(f"{value!r}: write a whole number, or a share of max_epoch such as 15%")
+    raise ValueError(f"{value!r}: write a whole number, or a share such as 15%")
 
 
-def count_epochs(value: int | str, max_epoch: int) -> int:
-    return value if isinstance(value, int) else max(round((_share(value) or 0) * max_epoch), 1)
+def count_of(amount: int | str, whole: int) -> int:
+    return amount if isinstance(amount, int) else max(round((_share(amount) or 0) * whole), 1)
 
 
-Epochs = Annotated[int | str, BeforeValidator(_check_epochs)]
+Amount = Annotated[int | str, BeforeValidator(_check_amount)]
 Size = Annotated[int, BeforeValidator(parse_count), Field(ge=1, le=MAX_PARAMS)]
 Seconds = Annotated[float, BeforeValidator(_parse_seconds), Field(gt=0)]
 
 
 class Objective(Settings):
+    metric: Metric = "cer"
     selection: Literal["weighted", "pareto"] = "weighted"
     cost: Literal["params", "decode_time"] = "params"
     gamma1: float = Field(default=1, ge=0)
@@ -68,7 +72,7 @@ class Objective(Settings):
 
 class Inherit(Settings):
     weights: bool = False
-    epochs: Epochs = "100%"
+    epochs: Amount = "100%"
 
 
 class EarlyStop(Settings):
@@ -77,7 +81,7 @@ class EarlyStop(Settings):
 
 
 class Finish(Settings):
-    epochs: Epochs = 0
+    epochs: Amount = 0
     sizes: list[Size] = []
     average: int = Field(default=10, ge=1)
     values: dict[str, Any] = {}
@@ -109,6 +113,21 @@ class SearchConfig(Learning):
     time_limit: Seconds | None = None
     teacher: str | None = None
     parent: str | None = None
+    subset: Amount = 0
+    nbpe: int | None = Field(default=None, ge=4)
+    bpemode: Literal["unigram", "bpe"] = "unigram"
+    lm: str | None = None
+
+    def searched(self, train: DataSet) -> DataSet:
+        """What all but the finalists train on."""
+        return train.subset(count_of(self.subset, len(train.utterances))) if self.subset else train
+
+    @model_validator(mode="before")
+    @classmethod
+    def _finish_a_subset(cls, tree: dict[str, Any]) -> dict[str, Any]:
+        if tree.get("subset") and isinstance(finish := tree.get("finish", {}), dict):
+            return tree | {"finish": {"epochs": "100%"} | finish}
+        return tree
 
     @model_validator(mode="before")
     @classmethod

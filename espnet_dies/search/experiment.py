@@ -43,6 +43,10 @@ class Experiment:
         return self._sizes[key]
 
     @cached_property
+    def searched(self) -> DataSet:
+        return self.config.searched(self.train)
+
+    @cached_property
     def sizer(self) -> Sizer:
         return Sizer(self.blueprint.genome, self.size_of)
 
@@ -65,7 +69,7 @@ class Experiment:
             config=config,
             learning=learning,
             decoding=self.decoding,
-            train=self.train,
+            train=self.train if individual.kind == "finalist" else self.searched,
             valid=self.valid,
             cache=self.run.cache,
             base=self.run.base,

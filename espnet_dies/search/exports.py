@@ -38,6 +38,8 @@ def describe_export(run: RunDirectory, result: Result) -> tuple[Decoding, Tree]:
             part: {"name": "/".join(Path(d["path"]).parts[-2:]), "utterances": d["utterances"]}
             for part, d in manifest["data"].items()
         },
+        "frontend_params": run.frontend_params(),
+        "lm": manifest.get("lm"),
         "genes": result.individual.genes,
         "lineage": [ancestor.id for ancestor in lineage(run.results(), result.id)],
         "longest_seconds": manifest["data"]["train"]["longest_seconds"],
@@ -54,7 +56,7 @@ def export(run: RunDirectory, result: Result, out: Path) -> None:
         )
     from espnet_dies.asr.export import export_model
 
-    export_model(run.folder(result.id), out, *describe_export(run, result))
+    export_model(run.folder(result.id), out, *describe_export(run, result), run.lm)
 
 
 def read_export(folder: Path) -> tuple[Decoding, Tree]:

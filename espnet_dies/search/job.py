@@ -11,6 +11,8 @@ from espnet_dies.settings import Decoding, Learning, Settings
 CONFIG, WEIGHTS, RESULT = "config.yaml", "model.pth", "result.json"
 CHECKPOINTS, HYPOTHESES, CURVE, LOG = "checkpoints", "dev.hyp", "curve.json", "train.log"
 DECODING, CARD = "decode.yaml", "model.json"
+LM_CONFIG, LM_WEIGHTS = "lm.yaml", "lm.pth"
+FRONTEND_SIZE = "frontend.json"
 
 type Status = Literal["ok", "stopped", "diverged", "out_of_memory", "too_large", "killed", "error"]
 

@@ -18,8 +18,9 @@ from espnet_dies.search.job import CURVE, LOG, RESULT, Outcome
 from espnet_dies.search.pool import WorkerDiedError
 from espnet_dies.search.progress import Display, describe
 from espnet_dies.search.ranking import fitness_of, worth_keeping
-from espnet_dies.search.records import Generation, Individual, Result, results_csv
+from espnet_dies.search.records import Generation, Individual, Result, results_rows
 from espnet_dies.search.schedule import Schedule
+from espnet_dies.tables import csv_table
 
 POLL_SECONDS = 2
 
@@ -132,7 +133,8 @@ class Search:
                 except WorkerDiedError as error:
                     outcome = Outcome(status="killed", cause=str(error))
                     write_json(self.run.folder(individual.id) / RESULT, outcome.model_dump())
-                news = self.results[individual.id] = Result(individual, outcome)
+                news = Result(individual, outcome, self.config.objective.metric)
+                self.results[individual.id] = news
                 self._save()
             progress = work * float(np.mean([share(i.id) for i in individuals]))
             self._show(individuals[0], self._work_done + progress, news)
@@ -150,15 +152,9 @@ class Search:
     def _save(self) -> None:
         planned = [i for generation in self.generations.values() for i in generation.individuals]
         results = {i.id: self.results[i.id] for i in planned if i.id in self.results}
-        fitness = {
-            individual.id: value
-            for generation in self.generations.values()
-            for individual, value in zip(
-                generation.individuals, generation.fitness or (), strict=False
-            )
-        }
         genes = list(self.experiment.blueprint.genome.genes)
-        write(self.run.path / "results.csv", results_csv(results, fitness, genes))
+        rows = results_rows(results, self.generations.values(), genes)
+        write(self.run.path / "results.csv", csv_table(rows))
         teaching = {i.teacher for i in planned if i.teacher and i.id not in results}
         self.run.prune(
             results, worth_keeping(self.config, list(results.values()), planned), teaching

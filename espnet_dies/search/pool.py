@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from multiprocessing.connection import Connection
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
@@ -36,8 +37,8 @@ class WorkerDiedError(UserError):
 
 
 class _Worker:
-    def __init__(self, environment: dict[str, str], arguments: list[str]) -> None:
-        self._environment, self._arguments = environment, arguments
+    def __init__(self, environment: dict[str, str], arguments: list[str], cwd: Path | None) -> None:
+        self._environment, self._arguments, self._cwd = environment, arguments, cwd
         self.start()
 
     def start(self) -> None:
@@ -49,6 +50,7 @@ class _Worker:
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
                 env=self._environment,
+                cwd=self._cwd,
             )
         self.connection = Connection(ours.detach())
 
@@ -62,11 +64,19 @@ class _Worker:
 class WorkerPool(Executor):
     """A call whose worker dies is run again, twice at most. Shutting down kills the workers."""
 
-    def __init__(self, workers: int, gpus: int = 0, warm: bool = True) -> None:
+    def __init__(
+        self,
+        workers: int,
+        gpus: int = 0,
+        warm: bool = True,
+        cwd: Path | None = None,
+        sharers: int = 1,
+    ) -> None:
+        """`sharers` is the number of such pools on this machine."""
         devices = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
         usable = devices.split(",")[:gpus] or [""]
         # CUDA reserves far more address space than it uses.
-        memory = 0 if gpus else int(MEMORY_SHARE * machine.memory() / workers)
+        memory = 0 if gpus else int(MEMORY_SHARE * machine.memory() / workers / sharers)
         # Killed workers cannot clear their own temporary files.
         self._scratch = tempfile.TemporaryDirectory(prefix="dies", ignore_cleanup_errors=True)
         environment = os.environ | WORKER_ENVIRONMENT | {"TMPDIR": self._scratch.name}
@@ -74,6 +84,7 @@ class WorkerPool(Executor):
             _Worker(
                 environment | {"CUDA_VISIBLE_DEVICES": usable[i % len(usable)]},
                 [str(memory), "warm" if warm else "bare"],
+                cwd,
             )
             for i in range(workers)
         ]

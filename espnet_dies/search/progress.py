@@ -26,7 +26,9 @@ def describe(result: Result) -> str:
     outcome = result.outcome
     if not result.ok:
         return f"{result.id} {outcome.status}: {outcome.cause}"
-    line = f"{result.id} dev CER {outcome.dev_cer:.2f}, {outcome.params:,} parameters"
+    line = (
+        f"{result.id} dev {result.metric.upper()} {result.error:.2f}, {outcome.params:,} parameters"
+    )
     if outcome.overlong:
         line += f" ({outcome.overlong} training transcripts too long for CTC, left to attention)"
     return line
@@ -55,7 +57,8 @@ class Display:
         """`done` is the share of the whole search."""
         now, parts = time.monotonic(), [stage]
         if best := choose_model(points(results), self._config.max_params):
-            parts.append(f"best dev CER {best.error:.2f} at {best.cost:,.0f} parameters")
+            metric = self._config.objective.metric.upper()
+            parts.append(f"best dev {metric} {best.error:.2f} at {best.cost:,.0f} parameters")
         since, done_then = self._start = self._start or (now, done)
         if done > done_then:
             parts.append(f"about {clock((now - since) * (1 - done) / (done - done_then))} left")

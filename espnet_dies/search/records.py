@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 from espnet_dies.evolution.selection import Point
 from espnet_dies.search.job import Outcome, Trial
-from espnet_dies.settings import Settings
-from espnet_dies.tables import csv_table
+from espnet_dies.settings import Metric, Settings
 
 COLUMNS = (
     *("id", "generation", "status", "params", "dev_cer"),
@@ -42,6 +41,12 @@ class Generation(Settings):
 class Result:
     individual: Individual
     outcome: Outcome
+    metric: Metric = "cer"
+
+    @property
+    def error(self) -> float | None:
+        """The dev error rate that the search goes by."""
+        return self.outcome.dev_cer if self.metric == "cer" else self.outcome.dev_wer
 
     @property
     def id(self) -> str:
@@ -53,15 +58,15 @@ class Result:
 
 
 def points(results: Iterable[Result], loss_weight: float = 0, cost: str = "params") -> list[Point]:
-    """The finished models, by dev CER (smoothed with the dev loss, if weighted) and cost."""
+    """The finished models, by dev error (smoothed with the dev loss, if weighted) and cost."""
     return [
         Point(
-            o.dev_cer + loss_weight * (o.dev_loss or 0),
-            (o.params or 0) if cost == "params" else o.decode_seconds,
+            result.error + loss_weight * (result.outcome.dev_loss or 0),
+            (result.outcome.params or 0) if cost == "params" else result.outcome.decode_seconds,
             result.id,
         )
         for result in results
-        if result.ok and (o := result.outcome).dev_cer is not None
+        if result.ok and result.error is not None
     ]
 
 
@@ -73,9 +78,14 @@ def lineage(results: Mapping[str, Result], name: str) -> list[Result]:
     return line[::-1]
 
 
-def results_csv(
-    results: Mapping[str, Result], fitness: Mapping[str, float | None], genes: Sequence[str]
-) -> str:
+def results_rows(
+    results: Mapping[str, Result], generations: Iterable[Generation], genes: Sequence[str]
+) -> list[list[Any]]:
+    fitness = {
+        individual.id: value
+        for generation in generations
+        for individual, value in zip(generation.individuals, generation.fitness or (), strict=False)
+    }
     header = [*COLUMNS, *genes, *LAST_COLUMNS]
     rows: list[list[Any]] = [header]
     for result in results.values():
@@ -83,4 +93,4 @@ def results_csv(
         row["fitness"] = fitness.get(result.id)
         row["total_epochs"] = sum(r.outcome.epochs for r in lineage(results, result.id))
         rows.append([row.get(column) for column in header])
-    return csv_table(rows)
+    return rows

@@ -8,12 +8,13 @@ from pathlib import Path
 from espnet_dies.errors import UserError, refuse, suggest
 from espnet_dies.files import Tree, parse_yaml, read_yaml, user_path
 from espnet_dies.recipe import PRESETS
-from espnet_dies.search.config import SearchConfig
+from espnet_dies.search.config import NOT_RECORDED, SearchConfig
 from espnet_dies.settings import Decoding
-from espnet_dies.trees import with_values
+from espnet_dies.trees import merged, with_values
 from espnet_dies.validation import validate
 
-TEXT_KEYS = ("asr_config", "decode_config", "teacher", "parent")
+TEXT_KEYS = ("asr_config", "decode_config", "teacher", "parent", "lm")
+MOST_EXTENSIONS = 20
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,7 @@ class Request:
 
     def identity(self) -> Tree:
         """All that a resumed search must share with the original."""
-        free = {"generations", "time_limit", "asr_config", "decode_config", "decode"}
-        return self.config.model_dump(mode="json", exclude=free) | {
+        return self.config.model_dump(mode="json", exclude=NOT_RECORDED) | {
             "gene_order": list(self.config.genes),
             "asr_config": self.asr,
             "decode": self.decoding.model_dump(),
@@ -77,9 +77,26 @@ def _override(tree: Tree, override: str) -> Tree:
     return with_values(tree, values)
 
 
+def _read_extended(source: Path, depth: int = 0) -> Tree:
+    """A config on top of the one that it `extends`."""
+    tree = read_yaml(source)
+    if (name := tree.pop("extends", None)) is None:
+        return tree
+    if depth > MOST_EXTENSIONS:
+        raise UserError(f"{source}: extends: goes round in a circle; rename the file or the key")
+    base = find_config(str(name), source.parent)
+    if base.samefile(source):  # A user's search.yaml may extend the preset of that name.
+        base = find_config(PRESETS / base.name)
+    inherited = _read_extended(base, depth + 1)
+    for key in ("asr_config", "decode_config") if base.parent != PRESETS else ():
+        if key in inherited.keys() - tree.keys():
+            inherited[key] = str(find_config(str(inherited[key]), base.parent))
+    return merged(inherited, tree)
+
+
 def read_request(name: str | Path, overrides: Sequence[str] = ()) -> Request:
     source = find_config(name)
-    tree = read_yaml(source)
+    tree = _read_extended(source)
     for override in overrides:
         tree = _override(tree, override)
     problems: list[str] = []
@@ -94,5 +111,7 @@ def read_request(name: str | Path, overrides: Sequence[str] = ()) -> Request:
     except UserError as error:
         problems += error.problems
     refuse(problems)
+    if config.lm and not decoding.lm_weight:
+        raise UserError(f"{source}: lm: has no weight; add one, such as decode.lm_weight=0.3")
     asr = read_yaml(find_config(config.asr_config, source.parent))
     return Request(source, config, asr, decoding)

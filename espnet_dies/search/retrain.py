@@ -6,9 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from espnet_dies.errors import UserError
-from espnet_dies.files import read_json
 from espnet_dies.search import exports, tasks
-from espnet_dies.search.job import CHECKPOINTS, RESULT, Outcome
+from espnet_dies.search.job import CHECKPOINTS, Outcome
 from espnet_dies.search.progress import describe
 from espnet_dies.search.records import Result, lineage
 from espnet_dies.search.run_directory import DEV, INITIAL, RunDirectory
@@ -50,16 +49,15 @@ def retrain(
                 parent=again.get(step.parent or "", job.parent),
                 aligner=job.aligner and again.get(INITIAL, job.aligner),
             )
-            saved = job.folder / RESULT
-            outcome = Outcome(**read_json(saved)) if saved.exists() else None
-            if outcome is None or outcome.status != "ok":
-                outcome = experiment.executor.submit(tasks.evaluate, job).result()
-            if not (result := Result(step, outcome)).ok:
+            outcome = experiment.executor.submit(tasks.evaluate, job).result()
+            if not (result := Result(step, outcome, wanted.metric)).ok:
                 raise UserError(f"{describe(result)}; try another --seed")
             shutil.rmtree(job.folder / CHECKPOINTS, ignore_errors=True)
             log.info("%s", describe(result))
         decoding, card = exports.describe_export(run, result)
         card |= {"lineage": list(again), "retrained_with_seed": seed}
         card["scores"] = {DEV: card["scores"][DEV]}  # The test rates were the original's.
-        experiment.executor.submit(tasks.export_model, job.folder, out, decoding, card).result()
+        experiment.executor.submit(
+            tasks.export_model, job.folder, out, decoding, card, run.lm
+        ).result()
     return result.outcome

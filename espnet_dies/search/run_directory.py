@@ -11,9 +11,11 @@ from espnet_dies.corpus.data_dir import DataSet
 from espnet_dies.errors import UserError
 from espnet_dies.evolution.selection import choose_model
 from espnet_dies.files import Tree, read_json, write_json
-from espnet_dies.search.job import CHECKPOINTS, RESULT, WEIGHTS, Outcome
-from espnet_dies.search.records import Generation, Individual, Result, points
+from espnet_dies.search.config import NOT_RECORDED, SearchConfig
+from espnet_dies.search.job import CHECKPOINTS, FRONTEND_SIZE, RESULT, WEIGHTS, Outcome
+from espnet_dies.search.records import Generation, Result, points
 from espnet_dies.settings import Decoding
+from espnet_dies.trees import merged
 from espnet_dies.validation import validate
 
 FORMAT = 1
@@ -27,7 +29,7 @@ class RunDirectory:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.cache, self.base, self.chosen = path / "cache", path / "base", path / "chosen"
-        self.manifest_file = path / "run.json"
+        self.manifest_file, self.lm = path / "run.json", path / "lm"
 
     def folder(self, name: str) -> Path:
         return self.path / "individuals" / name
@@ -41,7 +43,9 @@ class RunDirectory:
                 f"{self.manifest_file}: has format {manifest.get('format')}, and this version "
                 f"reads format {FORMAT}; upgrade espnet-dies"
             )
-        return manifest
+        # A search from before a setting existed ran with its default.
+        defaults = SearchConfig(asr_config="").model_dump(mode="json", exclude=NOT_RECORDED)
+        return manifest | {"search": merged(defaults, manifest["search"])}
 
     def decoding(self) -> Decoding:
         return Decoding(**self.manifest()["search"]["decode"])
@@ -88,15 +92,22 @@ class RunDirectory:
     def save_generation(self, name: str, generation: Generation) -> None:
         write_json(self._generation_file(name), generation.model_dump())
 
-    def result(self, individual: Individual) -> Result | None:
-        path = self.folder(individual.id) / RESULT
-        if not path.exists():
-            return None
-        return Result(individual, validate(Outcome, read_json(path), path))
-
     def results(self) -> dict[str, Result]:
-        everyone = (i for generation in self.generations().values() for i in generation.individuals)
-        return {result.id: result for i in everyone if (result := self.result(i))}
+        results = {}
+        everyone = [i for generation in self.generations().values() for i in generation.individuals]
+        if not everyone:
+            return {}
+        metric = self.manifest()["search"]["objective"]["metric"]
+        for individual in everyone:
+            if (path := self.folder(individual.id) / RESULT).exists():
+                outcome = validate(Outcome, read_json(path), path)
+                results[individual.id] = Result(individual, outcome, metric)
+        return results
+
+    def frontend_params(self) -> int:
+        """The size of a frozen pretrained front end, which no other count includes."""
+        path = self.base / FRONTEND_SIZE
+        return int(read_json(path)["params"]) if path.exists() else 0
 
     def save_references(self, name: str, data: DataSet) -> None:
         """Kept so that a report needs nothing but this directory."""
@@ -112,8 +123,12 @@ class RunDirectory:
         found = sorted(self.folder(name).glob(f"decode_*/{SCORE}"))
         return {path.parent.name.removeprefix("decode_"): read_json(path) for path in found}
 
+    def forget_scores(self) -> None:
+        for path in self.path.glob(f"individuals/*/decode_*/{SCORE}"):
+            path.unlink()
+
     def choose(self, max_params: int | None = None, max_degradation: float = 0) -> Result:
-        """The lowest dev CER within the budget, which is the search's own unless given."""
+        """The lowest dev error within the budget, which is the search's own unless given."""
         budget, results = max_params or self.manifest()["max_params"], self.results()
         found = points(results.values())
         if chosen := choose_model(found, budget, max_degradation):
@@ -139,5 +154,5 @@ class RunDirectory:
 
     def clear(self) -> None:
         self.manifest_file.unlink(missing_ok=True)
-        for name in ("generations", "individuals", "base"):
+        for name in ("generations", "individuals", "base", "lm"):
             shutil.rmtree(self.path / name, ignore_errors=True)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from espnet_dies.files import read_json, write_json
 from espnet_dies.search import tasks
 from espnet_dies.search.breeding import finalists, finish_sizes, initial_individual
-from espnet_dies.search.config import count_epochs
+from espnet_dies.search.config import count_of
 from espnet_dies.search.experiment import Experiment
 from espnet_dies.search.records import Individual, Result
 
@@ -27,9 +27,9 @@ class Schedule:
         self._origin = started - float(before)
         self.initial_epochs: int = experiment.blueprint.asr["max_epoch"]
         inherits = config.inherit.weights or config.parent
-        inherited = count_epochs(config.inherit.epochs, self.initial_epochs) if inherits else 0
+        inherited = count_of(config.inherit.epochs, self.initial_epochs) if inherits else 0
         self.child_epochs = inherited or self.initial_epochs
-        self._longest_finish = count_epochs(config.finish.epochs, self.initial_epochs)
+        self._longest_finish = count_of(config.finish.epochs, self.initial_epochs)
         self._finish_epochs, self._generation_seconds = self._longest_finish, 0.0
         self._pace = 0.0
         if config.time_limit:
@@ -62,7 +62,12 @@ class Schedule:
         """The smaller finalists count as half."""
         count = 1 + (len(finish_sizes(self._experiment.config)) - 1) // 2
         taught = self._experiment.config.finish.values.get("teaching.mu") != 0
-        return self._work(count, self._finish_epochs, taught) if self._finish_epochs else 0
+        more_data = len(self._experiment.train.utterances) / len(
+            self._experiment.searched.utterances
+        )
+        return (
+            more_data * self._work(count, self._finish_epochs, taught) if self._finish_epochs else 0
+        )
 
     def estimate(self) -> float:
         """Seconds for the whole search, if all models were as slow as the initial one."""

@@ -1,48 +1,35 @@
 """Checking everything, then opening or resuming the run directory."""
 
-import json
 import logging
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 from espnet_dies.corpus.data_dir import DataSet, read_data_dir, read_listing, shared_utterances
 from espnet_dies.errors import UserError, examples, refuse
-from espnet_dies.files import Tree, read_yaml, write_json, write_yaml
-from espnet_dies.search import machine, tasks
+from espnet_dies.files import Tree, digest, read_yaml, user_path, write_json, write_yaml
+from espnet_dies.inputs import takes_features
+from espnet_dies.search import tasks
 from espnet_dies.search.blueprint import Blueprint, make_blueprint
 from espnet_dies.search.config import SearchConfig, originals
 from espnet_dies.search.experiment import Experiment
-from espnet_dies.search.job import CONFIG
-from espnet_dies.search.pool import WorkerPool
+from espnet_dies.search.job import CONFIG, LM_WEIGHTS
+from espnet_dies.search.manifest import check_same, make_manifest
 from espnet_dies.search.request import Request, read_request
-from espnet_dies.search.run_directory import DEV, FORMAT, INITIAL, RunDirectory
+from espnet_dies.search.run_directory import DEV, RunDirectory
+from espnet_dies.search.site import Machines, Site
 from espnet_dies.settings import Decoding
 from espnet_dies.trees import flatten, with_values
 
-LIBRARIES = ("espnet-dies", "espnet", "torch", "numba", "numpy", "cma")
 # What a child must share with an outside parent.
 MODEL_PARTS = ("frontend", "normalize", "preencoder", "encoder", "postencoder", "decoder")
 TOKEN_KEYS = ("token_list", "token_type", "bpemodel", "non_linguistic_symbols", "cleaner", "g2p")
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Site:
-    """Where a search runs. `test_sets` are only checked, so that they cannot fail hours later."""
-
-    train: Path
-    valid: Path
-    exp: Path
-    workers: int | None = None
-    gpus: int = 0
-    test_sets: Sequence[Path] = ()
 
 
 def _attempt[T](problems: list[str], action: Callable[[], T]) -> T | None:
@@ -71,7 +58,8 @@ def _training_config(request: Request, parent: Tree | None) -> Tree:
     asr = request.asr
     if parent:
         keys = [*TOKEN_KEYS, *MODEL_PARTS, *(f"{part}_conf" for part in MODEL_PARTS)]
-        asr = asr | {key: parent[key] for key in [*keys, "speech_volume_normalize"]}
+        keys += ["speech_volume_normalize", "input_size", "freeze_param", "frontend_weights"]
+        asr = asr | {key: parent[key] for key in keys if key in parent}
     return with_values(asr, flatten(request.config.asr))
 
 
@@ -85,26 +73,6 @@ def _check_split(train: DataSet, valid: DataSet) -> None:
         log.warning("Dev speakers also in the training set: %s", examples(speakers))
 
 
-def _check_same(run: RunDirectory, manifest: Tree) -> None:
-    before = run.manifest()
-    old, new = (
-        flatten(m["search"] | {f"{k} data": v["fingerprint"] for k, v in m["data"].items()})
-        for m in (before, manifest)
-    )
-    differences = [
-        f"{run.path}: {key} was {old.get(key)}, and is now {new.get(key)}"
-        for key in old | new
-        if old.get(key) != new.get(key)
-    ]
-    initial = run.results().get(INITIAL)
-    if differences and initial and not initial.ok:
-        run.clear()  # Nothing was trained, and the change is presumably the mend.
-    elif differences:
-        raise UserError(*differences, "Undo that to resume, or choose another --exp or --tag.")
-    elif before["versions"] != manifest["versions"]:
-        log.warning("This search began with %s; new results may differ.", before["versions"])
-
-
 def _prepare_base(
     request: Request, asr: Tree, run: RunDirectory, data: Sequence[DataSet], pool: Executor
 ) -> None:
@@ -113,7 +81,9 @@ def _prepare_base(
     if config.parent:
         shutil.copytree(run.folder("original"), run.base, dirs_exist_ok=True)
         (run.base / "model.pth").unlink()
-    asr = pool.submit(tasks.fit_to_data, asr, data[0], data[1], run.base, run.cache).result()
+    asr = pool.submit(
+        tasks.fit_to_data, asr, config, data[0], data[1], run.base, run.cache
+    ).result()
     if config.teacher:
         name = list(originals(config))[-1]
         if read_yaml(run.folder(name) / CONFIG)["token_list"] != asr["token_list"]:
@@ -126,42 +96,51 @@ def _prepare_base(
     write_yaml(run.base / CONFIG, asr)
 
 
-def _manifest(request: Request, train: DataSet, valid: DataSet) -> Tree:
-    return {
-        "format": FORMAT,
-        "search": json.loads(json.dumps(request.identity(), default=str)),
-        "generations": request.config.generations,
-        "data": {
-            name: {
-                "path": str(data.folder.absolute()),
-                "fingerprint": data.fingerprint,
-                "utterances": len(data.utterances),
-                "characters": sum(map(len, data.texts.values())),
-                "longest_seconds": max(u.seconds for u in data.utterances),
-            }
-            for name, data in (("train", train), ("valid", valid))
-        },
-        "versions": {name: version(name) for name in LIBRARIES},
-    }
+def _adopt_language_model(request: Request, run: RunDirectory, pool: Executor) -> Tree | None:
+    """What the test sets are to be decoded with. Their old scores go if that changes."""
+    name, before = request.config.lm, run.manifest() if run.manifest_file.exists() else {}
+    if not name:
+        shutil.rmtree(run.lm, ignore_errors=True)
+    elif user_path(name).exists() or before.get("search", {}).get("lm") != name:
+        tokens = read_yaml(run.base / CONFIG)["token_list"]
+        pool.submit(tasks.import_language_model, name, tokens, run.lm).result()
+    now = (
+        {"digest": digest(run.lm / LM_WEIGHTS), "weight": request.decoding.lm_weight}
+        if name
+        else None
+    )
+    if now != before.get("lm"):
+        run.forget_scores()
+    return now
 
 
-def _read_sets(folders: Sequence[Path], problems: list[str]) -> list[DataSet]:
+def _read_sets(request: Request, site: Site, problems: list[str]) -> list[DataSet]:
     """The training set, the dev set, then any test sets."""
-    found = [_attempt(problems, partial(read_data_dir, folder)) for folder in folders]
+    features = takes_features(_training_config(request, None))
+    found = [_attempt(problems, partial(read_data_dir, site.train, features))]
+    features |= bool(found[0] and found[0].width)
+    for folder in (site.valid, *site.test_sets):
+        found.append(_attempt(problems, partial(read_data_dir, folder, features)))
+    if len(widths := {data.width: data.folder for data in found if data}) > 1:
+        held = (f"{k} has {f'{w} features a frame' if w else 'audio'}" for w, k in widths.items())
+        problems.append(f"{', and '.join(held)}; dump all the sets in one way")
     if found[0] and found[1]:
         _attempt(problems, partial(_check_split, found[0], found[1]))
     return [data for data in found if data]
 
 
 def _check_model(
-    request: Request, run: RunDirectory, pool: Executor, gpus: int, is_new: bool
+    request: Request, run: RunDirectory, pool: Executor, gpus: int, on_features: bool
 ) -> tuple[Blueprint, Tree]:
     """The genes, and the initial individual's training config as ESPnet completes it."""
     config = request.config
-    for name, source in originals(config).items() if is_new else ():
+    for name, source in originals(config).items() if not run.manifest_file.exists() else ():
         pool.submit(tasks.import_model, source, run.folder(name)).result()
     parent = read_yaml(run.folder("original") / CONFIG) if config.parent else None
-    blueprint = make_blueprint(config, _training_config(request, parent), request.source)
+    asr = _training_config(request, parent)
+    if on_features and not parent:
+        asr |= {"frontend": None}
+    blueprint = make_blueprint(config, asr, request.source)
     initial, _ = blueprint.build(blueprint.genome.express(blueprint.genome.box.start))
     if config.training.inherited_rate != 1 and "lr" not in (initial.get("optim_conf") or {}):
         raise UserError(f"{config.asr_config}: training.inherited_rate needs optim_conf.lr; add it")
@@ -172,17 +151,18 @@ def _check_model(
 
 @contextmanager
 def open_experiment(request: Request, site: Site, recording: bool = True) -> Iterator[Experiment]:
-    config, run, gpus, problems = request.config, RunDirectory(site.exp), site.gpus, list[str]()
-    workers = site.workers or min(machine.default_workers(), config.population)
-    with run.locked(), WorkerPool(workers, gpus) as pool:
-        data = _read_sets([site.train, site.valid, *site.test_sets], problems)
+    config, run, problems = request.config, RunDirectory(site.exp), list[str]()
+    workers, gpus = site.machines.count(config.population), site.machines.gpus
+    with run.locked(), site.machines.open(workers, run.path) as pool:
+        data = _read_sets(request, site, problems)
         if not problems and run.manifest_file.exists():
-            _check_same(run, _manifest(request, *data[:2]))
+            check_same(run, make_manifest(request, *data[:2]))
         if is_new := not run.manifest_file.exists():
             run.clear()
         else:
             refuse(problems)
-        checked = _attempt(problems, partial(_check_model, request, run, pool, gpus, is_new))
+        on_features = any(part.width for part in data)
+        checked = _attempt(problems, partial(_check_model, request, run, pool, gpus, on_features))
         if problems or checked is None:
             raise UserError(*problems)
         if is_new:
@@ -201,10 +181,11 @@ def open_experiment(request: Request, site: Site, recording: bool = True) -> Ite
         _check_budgets(experiment, request.source)
         if recording:
             run.save_references(DEV, data[1])
-            manifest: Tree = _manifest(request, *data[:2]) | {"max_params": config.max_params}
+            manifest: Tree = make_manifest(request, *data[:2]) | {"max_params": config.max_params}
             before = manifest if is_new else run.manifest()
             finished = before.get("finished", False) and config.generations <= before["generations"]
             kept = {"versions": before["versions"], "finished": finished}
+            manifest["lm"] = _adopt_language_model(request, run, pool)
             write_json(run.manifest_file, manifest | kept)
         yield experiment
 
@@ -221,7 +202,7 @@ def reopen_experiment(
     recorded = {name: Path(data["path"]) for name, data in manifest["data"].items()}
     sets = train or recorded["train"], valid or recorded["valid"]
     request = Request(run.manifest_file, config, asr, decoding)
-    return open_experiment(request, Site(*sets, run.path, 1, gpus), recording=False)
+    return open_experiment(request, Site(*sets, run.path, Machines(1, gpus)), recording=False)
 
 
 def _check_budgets(experiment: Experiment, source: Path) -> None:

@@ -16,7 +16,8 @@ from espnet_dies.search.progress import Display, clock
 from espnet_dies.search.request import Request
 from espnet_dies.search.run_directory import RunDirectory
 from espnet_dies.search.schedule import Schedule
-from espnet_dies.search.setup import Site, open_experiment
+from espnet_dies.search.setup import open_experiment
+from espnet_dies.search.site import Site
 from espnet_dies.tables import markdown_table
 
 # Weights, two optimiser moments, the checkpoint being replaced, and the best epoch.
@@ -32,6 +33,8 @@ def run_search(request: Request, site: Site, cache_only: bool = False) -> RunDir
     with open_experiment(request, site) as experiment, logging_to(site.exp / "search.log"):
         run = experiment.run
         log.info("%s\n%s", experiment.train, experiment.valid)
+        if experiment.config.subset:
+            log.info("Until the finish, only a subset of %s", experiment.searched)
         if not cache_only:
             with Display(experiment.config) as display:
                 Search(experiment, Schedule(experiment, started), display).evolve()
@@ -46,6 +49,7 @@ def _describe(experiment: Experiment, exp: Path) -> str:
         span = f"{gene.range[0]:g} to {gene.range[1]:g}, {gene.scale}" if gene.range else ""
         rows.append([name, ", ".join(gene.paths), str(gene.init), span or str(gene.choices)])
     size = experiment.size_of(genome.express(genome.box.start))
+    frozen = experiment.run.frontend_params()
     seconds = Schedule(experiment, time.monotonic()).estimate()
     copies = experiment.workers * CHECKPOINT_COPIES + config.generations + TYPICAL_FRONT
     disk = 2 * cache_bytes(experiment.run.cache) + 4 * size * copies
@@ -53,8 +57,9 @@ def _describe(experiment: Experiment, exp: Path) -> str:
     return "\n".join(
         [
             markdown_table(rows),
-            f"\nTraining: {experiment.train}\nDev: {experiment.valid}",
-            f"Initial individual: {size:,} parameters",
+            f"\nTraining: {experiment.searched}\nDev: {experiment.valid}",
+            f"Initial individual: {size:,} parameters"
+            + (f", and {frozen:,} in its frozen front end" if frozen else ""),
             f"Individuals: 1 + {config.generations} generations of {config.population}",
             f"Time: about {clock(min(seconds, config.time_limit or seconds))} "
             f"on {experiment.workers} workers, if children are as slow as the initial individual",
@@ -65,8 +70,9 @@ def _describe(experiment: Experiment, exp: Path) -> str:
 
 def dry_run(request: Request, site: Site) -> str:
     """Makes every check and times a few batches, in a scratch folder."""
+    shared = Path.cwd() if site.machines.cluster() else None
     with (
-        tempfile.TemporaryDirectory() as scratch,
+        tempfile.TemporaryDirectory(prefix=".dry_run", dir=shared) as scratch,
         open_experiment(request, replace(site, exp=Path(scratch))) as experiment,
     ):
         return _describe(experiment, site.exp)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 
 from espnet_dies.evolution.selection import choose_model, pareto_front
-from espnet_dies.files import Tree
 from espnet_dies.search.records import Result, points
 from espnet_dies.search.run_directory import RunDirectory
 from espnet_dies.tables import Table, markdown_table
@@ -38,10 +37,16 @@ def front_rows(run: RunDirectory, results: Mapping[str, Result]) -> Table:
     return rows
 
 
-def warning(manifest: Tree) -> str:
+def caveats(run: RunDirectory) -> str:
+    """What a reader of the results table needs to know."""
+    manifest, notes = run.manifest(), []
+    if frozen := run.frontend_params():
+        notes.append(f"Sizes leave out a frozen front end of {frozen:,} parameters.")
+    if manifest.get("lm"):
+        notes.append("Test sets are decoded with the language model, and dev without it.")
     if (size := manifest["data"]["valid"]["characters"]) < MEANINGFUL_CHARACTERS:
-        return f"These error rates mean nothing: the dev set has only {size} characters."
-    return ""
+        notes.append(f"These error rates mean nothing: the dev set has only {size} characters.")
+    return " ".join(notes)
 
 
 def state(run: RunDirectory) -> str:
@@ -56,10 +61,10 @@ def state(run: RunDirectory) -> str:
 
 
 def summarise(run: RunDirectory) -> str:
-    manifest, results = run.manifest(), run.results()
+    place, results = state(run), run.results()
     counts = Counter(result.outcome.status for result in results.values())
     tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
-    parts = [f"{run.path}: {state(run)}\nIndividuals: {tally or 'none has finished'}"]
+    parts = [f"{run.path}: {place}\nIndividuals: {tally or 'none has finished'}"]
     if counts["ok"]:
         parts.append(markdown_table(front_rows(run, results)))
-    return "\n\n".join(filter(None, [*parts, warning(manifest)]))
+    return "\n\n".join(filter(None, [*parts, caveats(run)]))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from espnet_dies.corpus.data_dir import DataSet
 from espnet_dies.files import Tree
+from espnet_dies.search.config import SearchConfig
 from espnet_dies.search.job import Job, Outcome
 from espnet_dies.settings import Decoding
 
@@ -32,10 +33,18 @@ def check_config(config: Tree, source: str, gpus: int) -> Tree:
     return training_config.check_config(config, source, gpus)
 
 
-def fit_to_data(config: Tree, train: DataSet, valid: DataSet, base: Path, cache: Path) -> Tree:
-    from espnet_dies.asr import training_config
+def fit_to_data(
+    config: Tree, search: SearchConfig, train: DataSet, valid: DataSet, base: Path, cache: Path
+) -> Tree:
+    from espnet_dies.asr import corpus_fit
 
-    return training_config.fit_to_data(config, train, valid, base, cache)
+    return corpus_fit.fit_to_data(config, search, train, valid, base, cache)
+
+
+def import_language_model(name: str, tokens: list[str], folder: Path) -> None:
+    from espnet_dies.asr import language_model
+
+    language_model.import_language_model(name, tokens, folder)
 
 
 def import_model(name: str, folder: Path) -> Tree:
@@ -44,13 +53,15 @@ def import_model(name: str, folder: Path) -> Tree:
     return pretrained.import_model(name, folder)
 
 
-def recognise(folder: Path, data: DataSet, decoding: Decoding, cache: Path) -> dict[str, str]:
+def recognise(
+    folder: Path, data: DataSet, decoding: Decoding, cache: Path, lm_folder: Path
+) -> dict[str, str]:
     from espnet_dies.asr import evaluate
 
-    return evaluate.recognise(folder, data, decoding, cache)
+    return evaluate.recognise(folder, data, decoding, cache, lm_folder)
 
 
-def export_model(folder: Path, out: Path, decoding: Decoding, card: Tree) -> None:
+def export_model(folder: Path, out: Path, decoding: Decoding, card: Tree, lm_folder: Path) -> None:
     from espnet_dies.asr import export
 
-    export.export_model(folder, out, decoding, card)
+    export.export_model(folder, out, decoding, card, lm_folder)

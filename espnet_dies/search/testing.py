@@ -7,32 +7,33 @@ from pathlib import Path
 from espnet_dies.corpus.data_dir import read_data_dir, write_table
 from espnet_dies.corpus.scoring import error_rates
 from espnet_dies.errors import UserError
-from espnet_dies.files import write_json
-from espnet_dies.search import exports, machine, tasks
-from espnet_dies.search.job import WEIGHTS
-from espnet_dies.search.pool import WorkerPool
+from espnet_dies.files import read_yaml, write_json
+from espnet_dies.inputs import takes_features
+from espnet_dies.search import exports, tasks
+from espnet_dies.search.job import CONFIG, WEIGHTS
 from espnet_dies.search.run_directory import DEV, SCORE, RunDirectory
+from espnet_dies.search.site import Machines
 from espnet_dies.search.summary import shortlist
 
 
-def decode_shortlist(run: RunDirectory, folders: Sequence[Path], workers: int | None) -> None:
+def decode_shortlist(run: RunDirectory, folders: Sequence[Path], machines: Machines) -> None:
     """Score the initial individual and the front on each set, and export the chosen model."""
-    chosen = run.choose()
+    chosen, listed = run.choose(), shortlist(run.results())
     names = [folder.resolve().name for folder in folders]
-    if len({DEV, *names}) <= len(names):
-        raise UserError(
-            f"test sets go by their folders' names, which must differ and not be '{DEV}'"
-        )
-    listed = shortlist(run.results())
-    workers = min(workers or machine.default_workers(), len(listed))
-    with run.locked(), WorkerPool(workers) as pool:
-        work = []
-        for name, data in zip(names, map(read_data_dir, folders), strict=True):
+    names = [f"{name}_set" if name == DEV else name for name in names]  # That is the search's own.
+    if len(set(names)) < len(names):
+        raise UserError("test sets go by their folders' names; rename one of two that share a name")
+    features = takes_features(read_yaml(run.base / CONFIG))
+    useful = max(len(listed) * len(folders), 1)
+    with run.locked(), machines.open(min(machines.count(useful), useful), run.path) as pool:
+        work, decoding = [], run.decoding()
+        for name, folder in zip(names, folders, strict=True):
+            data = read_data_dir(folder, features)
             run.save_references(name, data)
             for result in listed:
                 if run.scores(result.id).get(name, {}).get("fingerprint") != data.fingerprint:
                     model = run.folder(result.id)
-                    future = pool.submit(tasks.recognise, model, data, run.decoding(), run.cache)
+                    future = pool.submit(tasks.recognise, model, data, decoding, run.cache, run.lm)
                     work.append((model / f"decode_{name}", data, future))
         for out, data, future in work:
             write_table(out / "text", future.result())
@@ -41,6 +42,6 @@ def decode_shortlist(run: RunDirectory, folders: Sequence[Path], workers: int | 
         exports.check_target(run.chosen)
         decoding, card = exports.describe_export(run, chosen)
         exported = exports.read_export(run.chosen)[1] if (run.chosen / WEIGHTS).exists() else {}
-        if any(exported.get(key) != card[key] for key in ("id", "scores")):
+        if any(exported.get(key) != card[key] for key in ("id", "scores", "lm")):
             model = run.folder(chosen.id)
-            pool.submit(tasks.export_model, model, run.chosen, decoding, card).result()
+            pool.submit(tasks.export_model, model, run.chosen, decoding, card, run.lm).result()

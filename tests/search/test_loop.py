@@ -6,7 +6,7 @@ import torch
 from support import rows
 
 from espnet_dies.asr import evaluate
-from espnet_dies.asr.model import load
+from espnet_dies.asr.checkpoints import load
 from espnet_dies.asr.recogniser import Recogniser
 from espnet_dies.corpus.data_dir import read_data_dir, read_table
 from espnet_dies.errors import UserError
@@ -15,7 +15,7 @@ from espnet_dies.recipe import PRESETS
 from espnet_dies.search import exports, schedule
 from espnet_dies.search.request import read_request
 from espnet_dies.search.retrain import retrain
-from espnet_dies.search.setup import Site
+from espnet_dies.search.site import Site
 from espnet_dies.search.start import run_search
 from espnet_dies.search.summary import shortlist
 

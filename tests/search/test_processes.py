@@ -13,7 +13,7 @@ import pytest
 import torch
 from support import COMMAND, dies, rows, search_arguments, succeed
 
-from espnet_dies.asr.model import load
+from espnet_dies.asr.checkpoints import load
 from espnet_dies.search.pool import WorkerDiedError, WorkerPool
 
 KILLS = int(os.environ.get("KILLS", 5))

@@ -1,0 +1,3 @@
+extends: search_conformer.yaml
+asr_config: train_asr_transformer.yaml
+genes: {kernel: null}

@@ -1,0 +1,1 @@
+"""Teacher-student learning inside stock ESPnet's own trainer, with no search."""
