@@ -13,7 +13,7 @@ generations: 2
 seed: 0
 teaching: {temperature: 2}
 augment: {stretch: 0.1, time_mask: 0.1, splice: 0.5}
-training: {muon: true}
+training: {muon: true, refit: true}
 inherit: {weights: true, epochs: 2}
 finish: {epochs: 100%}
 

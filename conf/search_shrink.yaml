@@ -17,7 +17,7 @@ finish: {epochs: 300%, values: {training.inherited_rate: 1}}
 
 teaching: {mu: 0.3, lam: 0.3, temperature: 2, ctc: 0.5, input: augmented}
 augment: {stretch: 0.25, warp: 0.08, time_mask: 0.04, band_mask: 0.15, splice: 0.6}
-training: {muon: true, lecun_init: true, shuffle: 0.3, inherited_rate: 0.5}
+training: {muon: true, lecun_init: true, shuffle: 0.3, inherited_rate: 0.5, refit: true}
 
 size_genes: true
 genes:

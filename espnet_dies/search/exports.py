@@ -6,9 +6,11 @@ from espnet_dies.errors import UserError, suggest
 from espnet_dies.files import Tree, read_json, read_yaml
 from espnet_dies.search.job import CARD, DECODING, WEIGHTS
 from espnet_dies.search.records import Result, lineage
-from espnet_dies.search.run_directory import DEV, FORMAT, RunDirectory
+from espnet_dies.search.run_directory import DEV, RunDirectory
 from espnet_dies.settings import Decoding
 from espnet_dies.validation import validate
+
+FORMAT = 1
 
 
 def find_result(run: RunDirectory, name: str) -> Result:

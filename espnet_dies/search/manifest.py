@@ -2,6 +2,7 @@
 
 import json
 import logging
+from dataclasses import replace
 from importlib.metadata import version
 
 from espnet_dies.corpus.data_dir import DataSet
@@ -35,6 +36,14 @@ def make_manifest(request: Request, train: DataSet, valid: DataSet) -> Tree:
         },
         "versions": {name: version(name) for name in LIBRARIES},
     }
+
+
+def as_begun(request: Request, run: RunDirectory) -> Request:
+    """The presets turn `training.refit` on, but a search of format 1 must go on without it."""
+    if not run.manifest_file.exists() or run.manifest()["format"] > 1:
+        return request
+    training = request.config.training.model_copy(update={"refit": False})
+    return replace(request, config=request.config.model_copy(update={"training": training}))
 
 
 def _binding(manifest: Tree) -> Tree:

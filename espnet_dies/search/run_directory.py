@@ -18,7 +18,7 @@ from espnet_dies.settings import Decoding
 from espnet_dies.trees import merged
 from espnet_dies.validation import validate
 
-FORMAT = 1
+FORMAT = 2
 LOCK = ".dies.lock"
 DEV = "dev"
 SCORE = "score.json"
@@ -38,12 +38,12 @@ class RunDirectory:
         if not self.manifest_file.exists():
             raise UserError(f"{self.path}: holds no search (no run.json); give a search's --exp")
         manifest: Tree = read_json(self.manifest_file)
-        if manifest.get("format") != FORMAT:
+        if manifest.get("format") not in range(1, FORMAT + 1):
             raise UserError(
                 f"{self.manifest_file}: has format {manifest.get('format')}, and this version "
-                f"reads format {FORMAT}; upgrade espnet-dies"
+                f"reads formats up to {FORMAT}; upgrade espnet-dies"
             )
-        # A search from before a setting existed ran with its default.
+        # Format 1 lacks some settings, and its searches ran as their defaults do.
         defaults = SearchConfig(asr_config="").model_dump(mode="json", exclude=NOT_RECORDED)
         return manifest | {"search": merged(defaults, manifest["search"])}
 

@@ -18,7 +18,7 @@ from espnet_dies.search.blueprint import Blueprint, make_blueprint
 from espnet_dies.search.config import SearchConfig, originals
 from espnet_dies.search.experiment import Experiment
 from espnet_dies.search.job import CONFIG, LM_WEIGHTS
-from espnet_dies.search.manifest import check_same, make_manifest
+from espnet_dies.search.manifest import as_begun, check_same, make_manifest
 from espnet_dies.search.request import Request, read_request
 from espnet_dies.search.run_directory import DEV, RunDirectory
 from espnet_dies.search.site import Machines, Site
@@ -151,7 +151,8 @@ def _check_model(
 
 @contextmanager
 def open_experiment(request: Request, site: Site, recording: bool = True) -> Iterator[Experiment]:
-    config, run, problems = request.config, RunDirectory(site.exp), list[str]()
+    run, problems = RunDirectory(site.exp), list[str]()
+    config = (request := as_begun(request, run)).config
     workers, gpus = site.machines.count(config.population), site.machines.gpus
     with run.locked(), site.machines.open(workers, run.path) as pool:
         data = _read_sets(request, site, problems)
@@ -184,7 +185,7 @@ def open_experiment(request: Request, site: Site, recording: bool = True) -> Ite
             manifest: Tree = make_manifest(request, *data[:2]) | {"max_params": config.max_params}
             before = manifest if is_new else run.manifest()
             finished = before.get("finished", False) and config.generations <= before["generations"]
-            kept = {"versions": before["versions"], "finished": finished}
+            kept = {key: before[key] for key in ("format", "versions")} | {"finished": finished}
             manifest["lm"] = _adopt_language_model(request, run, pool)
             write_json(run.manifest_file, manifest | kept)
         yield experiment

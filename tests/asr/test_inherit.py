@@ -4,9 +4,13 @@ import pytest
 import torch
 from support import tiny_config
 
+from espnet_dies.asr.batches import Batch, make_batch
+from espnet_dies.asr.features import Examples
 from espnet_dies.asr.inherit import inherit
-from espnet_dies.asr.model import accelerate, build_stock, lecun_init
+from espnet_dies.asr.model import accelerate, build_stock, lecun_init, load_stock, read_config
 from espnet_dies.asr.teacher import outputs
+from espnet_dies.corpus.data_dir import read_data_dir
+from espnet_dies.trees import with_values
 
 WIDTHS = {
     "encoder_conf.hidden_size": 10,
@@ -103,3 +107,36 @@ def test_a_conformer_grows_wider_inside_and_deeper():
             module.reset_parameters()
     child = child_of(parent, conformer(20, 3))
     torch.testing.assert_close(logits(child), logits(parent), atol=1e-4, rtol=1e-3)
+
+
+def test_refitting_loses_nothing_where_the_dropped_units_repeat_the_kept_ones():
+    def transformer(units):
+        sizes = {"output_size": 8, "attention_heads": 2, "linear_units": units, "num_blocks": 1}
+        return {"encoder": "transformer", "encoder_conf": sizes}
+
+    parent = accelerate(build_stock(tiny_config(**transformer(8))), fast=False)
+    lecun_init(parent)
+    inner = parent.encoder.encoders[0].feed_forward.w_1
+    inner.weight.data[:4] = 0.3 * inner.weight.data[4:]  # ReLU keeps the proportion.
+    text, counts = torch.tensor([[2, 3]] * 8), torch.tensor([2] * 8)
+    speech = [Batch([], torch.randn(8, 90, 12), torch.tensor([90] * 8), text, counts)]
+
+    def distance(speech):
+        inherit(child := model(transformer(4)), parent, speech)
+        return (logits(child)[0] - logits(parent)[0]).norm()
+
+    assert distance(speech) < 0.05 * distance(())
+
+
+def test_refitting_keeps_a_narrowed_recogniser_closer_to_its_parent(learnt, an4, tmp_path):
+    config = read_config(learnt)
+    parent = accelerate(load_stock(config, learnt / "model.pth"), fast=False)
+    examples = Examples.of(read_data_dir(an4 / "train_dev"), config, tmp_path)
+    narrow = {f"{part}_size": 32 for part in ("encoder_conf.hidden", "encoder_conf.output")}
+
+    def loss(speech):
+        inherit(child := accelerate(build_stock(with_values(config, narrow))), parent, speech)
+        return child.eval()(*make_batch(examples, range(50, 100)).tensors)[0].item()
+
+    whole = parent(*make_batch(examples, range(50, 100)).tensors)[0].item()
+    assert loss([make_batch(examples, range(50))]) - whole < 0.5 * (loss(()) - whole)

@@ -235,8 +235,9 @@ def test_the_example_finds_a_filter_without_torch():
     assert float(said.split()[1]) < 0.1 and len(example.read_text().splitlines()) < 40
 
 
-def test_a_run_from_before_the_newer_settings_goes_on(search):
-    run = search("generations=0")
+def test_a_run_of_format_1_goes_on_as_it_began(search):
+    plain = "training.refit=false"
+    run = search("generations=0", plain)
     manifest = read_json(run.manifest_file)
     saved = manifest["search"]
     for section, keys in (
@@ -248,6 +249,8 @@ def test_a_run_from_before_the_newer_settings_goes_on(search):
     ):
         for key in keys:
             del section[key]
-    write_json(run.manifest_file, manifest)
+    write_json(run.manifest_file, manifest | {"format": 1})
     assert run.choose().id == "g00-00"
-    assert rows(search("generations=1").path) == rows(search("generations=1", exp="new").path)
+    search("generations=0")
+    resumed = search("generations=1")
+    assert rows(resumed.path) == rows(search("generations=1", plain, exp="new").path)
