@@ -18,6 +18,7 @@ Stages, numbered as in asr.sh. Missing data and features are made whatever the s
   --dumpdir DIR      (dump)
   --feats_type TYPE  (raw); fbank_pitch, fbank or extracted train on feats.scp
   --config FILE      search config (conf/search.yaml; conf/search_mini.yaml for mini_an4)
+  --study FILE       a grid of searches in its place, such as conf/study_paper.yaml
   --dies_args "..."  key=value overrides, such as "generations=3 max_params=300k"
   --tag NAME         the run goes in exp/CORPUS/NAME (the config's name)
   --nj N             workers (one a core; on a queue, one an individual)
@@ -35,7 +36,7 @@ die() {
 
 stage=1 stop_stage=14 corpus=an4 an4=${AN4:-} config='' dies_args='' tag='' nj='' ngpu=0
 train_set='' valid_set='' test_sets='' dumpdir=dump feats_type=raw
-cmd='' scheduler='' insecure=false dry_run=false
+study='' cmd='' scheduler='' insecure=false dry_run=false
 while [ $# -gt 0 ]; do
     [[ $1 != --*=* ]] || set -- "${1%%=*}" "${1#*=}" "${@:2}"
     name=${1#--} && name=${name//-/_}
@@ -47,7 +48,8 @@ while [ $# -gt 0 ]; do
         shift
         ;;
     --stage | --stop_stage | --corpus | --an4 | --config | --dies_args | --tag | --nj | --ngpu | \
-        --train_set | --valid_set | --test_sets | --dumpdir | --feats_type | --cmd | --scheduler)
+        --train_set | --valid_set | --test_sets | --dumpdir | --feats_type | --cmd | --scheduler | \
+        --study)
         [ $# -ge 2 ] || die "$1 needs a value"
         printf -v "${name}" %s "$2"
         shift 2
@@ -60,6 +62,8 @@ for name in stage stop_stage ngpu ${nj:+nj}; do
 done
 [ "${stage}" -le "${stop_stage}" ] || die "--stage ${stage} is after --stop_stage ${stop_stage}"
 [[ ${tag} != */* && ${tag} != .* ]] || die "--tag is a plain name, not '${tag}'"
+[[ -z ${study} || -z ${config} ]] || die "a study names its own search config; drop --config"
+config=${config:-${study}}
 case ${corpus} in
 an4) config=${config:-conf/search.yaml} ;;
 mini_an4) config=${config:-conf/search_mini.yaml} ;;
@@ -143,8 +147,15 @@ exp=exp/${corpus}/${tag:-$(basename "${config%.*}")}
 
 machines=(${nj:+--nj "${nj}"} ${scheduler:+--scheduler "${scheduler}"})
 ! "${insecure}" || machines+=(--insecure)
-search=(search "${config}" --train "${train}" --valid "${valid}" "${tests[@]/#/--check=}"
-    --exp "${exp}" --ngpu "${ngpu}" --cmd "${cmd}" "${machines[@]}" --overrides "${dies_args}")
+job=("${config}" --train "${train}" --valid "${valid}" --exp "${exp}" --overrides "${dies_args}"
+    --ngpu "${ngpu}" --cmd "${cmd}" "${machines[@]}")
+if [ -n "${study}" ]; then # It does only what is missing, and ends in its report.
+    [ "${stop_stage}" -lt 12 ] || job+=("${tests[@]/#/--test=}")
+    ! "${dry_run}" || job+=(--dry_run)
+    ! runs 11 14 || dies study "${job[@]}"
+    exit
+fi
+search=(search "${job[@]}" "${tests[@]/#/--check=}")
 if "${dry_run}"; then
     dies "${search[@]}" --dry_run
     exit

@@ -1,6 +1,5 @@
 """The Python interface. A fault that you can mend raises `UserError`."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ from espnet_dies.evolution.genes import Gene
 from espnet_dies.evolution.minimise import Evaluation, minimise
 from espnet_dies.search import exports
 from espnet_dies.search.records import results_rows
-from espnet_dies.search.request import TEXT_KEYS
+from espnet_dies.search.request import as_override
 from espnet_dies.search.run_directory import RunDirectory
 from espnet_dies.search.setup import check_request
 from espnet_dies.search.site import Machines, Site
@@ -24,11 +23,6 @@ __all__ = ["Evaluation", "Gene", "Machines", "UserError", "export", "minimise", 
 type Place = str | Path
 
 
-def _override(key: str, value: Any) -> str:
-    is_text = key in TEXT_KEYS and value is not None
-    return f"{key}={value if is_text else json.dumps(value, default=str, ensure_ascii=False)}"
-
-
 def search(
     config: Place,
     *,
@@ -40,7 +34,7 @@ def search(
 ) -> "pandas.DataFrame":
     """Start or resume a search, as `espnet-dies search` does, and return its `results`."""
     site = Site(Path(train), Path(valid), Path(exp), machines or Machines())
-    words = [_override(key, value) for key, value in (overrides or {}).items()]
+    words = [*map(as_override, (overrides or {}).items())]
     run_search(check_request(config, words, site.train, site.valid), site)
     return results(exp)
 

@@ -33,7 +33,7 @@ STATS = "normalize_conf.stats_file"
 SIDE_FILES = {STATS: "feats_stats.npz", "bpemodel": "bpe.model", "non_linguistic_symbols": "nlsyms"}
 
 # ESPnet logs through the root logger, which would otherwise install a handler of its own.
-logging.getLogger().addHandler(logging.NullHandler())
+logging.getLogger().addHandler(SILENCER := logging.NullHandler())
 
 
 def side_files(config: Tree) -> dict[str, str]:

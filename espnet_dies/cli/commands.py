@@ -6,7 +6,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from espnet_dies.cli.app import Cmd, Exp, Exported, Gpus, Insecure, Scheduler, Workers, app
+from espnet_dies.cli.app import (
+    Cmd,
+    DryRun,
+    Exp,
+    Exported,
+    Gpus,
+    Insecure,
+    Overrides,
+    Scheduler,
+    Train,
+    Valid,
+    Words,
+    Workers,
+    app,
+)
 from espnet_dies.errors import UserError
 
 
@@ -47,18 +61,18 @@ def init(
 @app.command()
 def search(
     config: Annotated[str, Argument(help="A search config, or a preset such as search_paper.")],
-    train: Annotated[Path, Option(help="The training set's data directory.")],
-    valid: Annotated[Path, Option(help="The dev set's data directory.")],
+    train: Train,
+    valid: Valid,
     exp: Annotated[Path, Option(help="The run directory. An interrupted search there goes on.")],
-    overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...")] = None,
-    words: Annotated[str, Option("--overrides", help="More KEY=VALUE, in one string.")] = "",
+    overrides: Overrides = None,
+    words: Words = "",
     nj: Workers = None,
     ngpu: Gpus = 0,
     cmd: Cmd = "run.pl",
     scheduler: Scheduler = None,
     insecure: Insecure = False,
     check: Annotated[list[Path] | None, Option(help="A test set to check at the start.")] = None,
-    dry_run: Annotated[bool, Option("--dry_run", help="Check, and estimate the cost.")] = False,
+    dry_run: DryRun = False,
     cache_only: Annotated[bool, Option("--cache_only", help="Stop before training.")] = False,
     quiet: Annotated[bool, Option("--quiet", help="Leave out the closing table.")] = False,
 ) -> None:

@@ -7,7 +7,7 @@ import signal
 import sys
 from types import FrameType
 
-from espnet_dies.cli import commands, phonemes, recognition  # noqa: F401 (They join `app`.)
+from espnet_dies.cli import commands, phonemes, recognition, study  # noqa: F401 (They join `app`.)
 from espnet_dies.cli.app import app
 from espnet_dies.errors import UserError
 

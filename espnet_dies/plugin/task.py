@@ -1,6 +1,7 @@
 """ESPnet's ASR task, with Eq. 11 as its training loss. Its checkpoints are a stock model's."""
 
 import argparse
+import logging
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,14 @@ from espnet2.utils.types import str_or_none
 from torch import Tensor
 
 from espnet_dies.asr.frontend import with_frontend
-from espnet_dies.asr.model import Model, evaluating, load_stock, read_config, use_fast_modules
+from espnet_dies.asr.model import (
+    SILENCER,
+    Model,
+    evaluating,
+    load_stock,
+    read_config,
+    use_fast_modules,
+)
 from espnet_dies.asr.pretrained import import_model
 from espnet_dies.asr.teacher import outputs, shares_tokens, with_ctc
 from espnet_dies.asr.teaching import TeacherStudent, output_size, watching
@@ -102,6 +110,11 @@ class TaughtASRTask(ASRTask):
             default={},
             help="mu, lam, temperature, soften and ctc, as in a search config's 'teaching'",
         )
+
+    @classmethod
+    def main_worker(cls, args: argparse.Namespace) -> None:
+        logging.getLogger().removeHandler(SILENCER)  # Stock sets up no log if there is a handler.
+        super().main_worker(args)
 
     @classmethod
     def build_model(cls, args: argparse.Namespace) -> Model:

@@ -87,6 +87,13 @@ def read_runs(paths: Sequence[Path]) -> list[Run]:
     return runs
 
 
+def _group_name(group: Sequence[Run]) -> str:
+    if len(group) == 1:
+        return group[0].name
+    first = group[0].name.removesuffix(f"-seed{group[0].manifest['search']['seed']}")
+    return f"{first} ({len(group)} seeds)"
+
+
 def pool_seeds(runs: Sequence[Run]) -> dict[str, list[Run]]:
     """Runs that differ only in their seed, under the first one's name."""
     groups = defaultdict(list)
@@ -96,7 +103,4 @@ def pool_seeds(runs: Sequence[Run]) -> dict[str, list[Run]]:
         groups[
             repr((settings, manifest["generations"], manifest["data"]["train"]["fingerprint"]))
         ].append(run)
-    return {
-        group[0].name + (f" ({len(group)} seeds)" if len(group) > 1 else ""): group
-        for group in groups.values()
-    }
+    return {_group_name(group): group for group in groups.values()}

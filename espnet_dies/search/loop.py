@@ -35,7 +35,7 @@ class Search:
     def evolve(self) -> None:
         experiment, schedule, strategy = self.experiment, self.schedule, None
         first = partial(breeding.first_generation, experiment, schedule.initial_epochs)
-        ancestors, n = self._generation("00000", first, [], schedule.initial_epochs), 0
+        ancestors, n = self._generation("00000", first, [], schedule.initial_work), 0
         while self._goes_on(n + 1):
             n, strategy = n + 1, strategy or self._strategy()
             samples = strategy.ask()  # Line 5
@@ -141,8 +141,7 @@ class Search:
 
     def _show(self, individual: Individual, done: float, news: Result | None) -> None:
         config, schedule = self.config, self.schedule
-        whole = schedule.initial_epochs + config.generations * schedule.generation_work
-        share = done / (whole + (schedule.finish_work if config.generations else 0))
+        share = done / schedule.work
         if config.time_limit:
             share = max(share, schedule.elapsed / config.time_limit)
         stage = f"generation {individual.generation}/{config.generations}"

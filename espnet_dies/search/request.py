@@ -1,9 +1,11 @@
 """Reading a search config, its `key=value` overrides and the two ESPnet configs it names."""
 
+import json
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from espnet_dies.errors import UserError, refuse, suggest
 from espnet_dies.files import Tree, parse_yaml, read_yaml, user_path
@@ -59,6 +61,12 @@ def split_overrides(words: str) -> list[str]:
         else:
             overrides.append(part)
     return overrides
+
+
+def as_override(item: tuple[str, Any]) -> str:
+    key, value = item
+    is_text = key in TEXT_KEYS and value is not None
+    return f"{key}={value if is_text else json.dumps(value, default=str, ensure_ascii=False)}"
 
 
 def _override(tree: Tree, override: str) -> Tree:

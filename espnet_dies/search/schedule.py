@@ -69,14 +69,25 @@ class Schedule:
             more_data * self._work(count, self._finish_epochs, taught) if self._finish_epochs else 0
         )
 
-    def estimate(self) -> float:
-        """Seconds for the whole search, if all models were as slow as the initial one."""
+    @property
+    def initial_work(self) -> float:
+        return self.initial_epochs + OVERHEAD_EPOCHS
+
+    @property
+    def work(self) -> float:
+        generations = self._experiment.config.generations
+        finish = self.finish_work if generations else 0
+        return self.initial_work + generations * self.generation_work + finish
+
+    def time_an_epoch(self) -> float:
         experiment = self._experiment
         job = experiment.job(initial_individual(experiment, self.initial_epochs))
-        timing = experiment.executor.submit(tasks.epoch_seconds, replace(job, teacher=None))
-        self._pace = timing.result()
-        work = experiment.config.generations * self.generation_work + self.finish_work
-        return self._pace * (self.initial_epochs + OVERHEAD_EPOCHS + work)
+        return experiment.executor.submit(tasks.epoch_seconds, replace(job, teacher=None)).result()
+
+    def estimate(self) -> float:
+        """Seconds for the whole search, if all models were as slow as the initial one."""
+        self._pace = self.time_an_epoch()
+        return self._pace * self.work
 
     def note_generation(self, seconds: float) -> None:
         self._generation_seconds = seconds

@@ -4,10 +4,13 @@ import logging
 import shutil
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from espnet_dies.corpus.feature_cache import cache_bytes
+from espnet_dies.errors import counted
 from espnet_dies.files import write_json
 from espnet_dies.logs import logging_to
 from espnet_dies.search.experiment import Experiment
@@ -27,14 +30,21 @@ TYPICAL_FRONT = 10
 log = logging.getLogger(__name__)
 
 
-def run_search(request: Request, site: Site, cache_only: bool = False) -> RunDirectory:
-    """Start or resume."""
+def run_search(
+    request: Request,
+    site: Site,
+    cache_only: bool = False,
+    prepare: Callable[[Experiment], None] | None = None,
+) -> RunDirectory:
+    """Start or resume. `prepare` is called once everything is checked."""
     started = time.monotonic()
     with open_experiment(request, site) as experiment, logging_to(site.exp / "search.log"):
         run = experiment.run
         log.info("%s\n%s", experiment.train, experiment.valid)
         if experiment.config.subset:
             log.info("Until the finish, only a subset of %s", experiment.searched)
+        if prepare:
+            prepare(experiment)
         if not cache_only:
             with Display(experiment.config) as display:
                 Search(experiment, Schedule(experiment, started), display).evolve()
@@ -62,17 +72,22 @@ def _describe(experiment: Experiment, exp: Path) -> str:
             + (f", and {frozen:,} in its frozen front end" if frozen else ""),
             f"Individuals: 1 + {config.generations} generations of {config.population}",
             f"Time: about {clock(min(seconds, config.time_limit or seconds))} "
-            f"on {experiment.workers} workers, if children are as slow as the initial individual",
+            f"on {counted(experiment.workers, 'worker')}, "
+            "if children are as slow as the initial individual",
             f"Disk: about {disk / 1e6:,.0f} MB, with {free / 1e6:,.0f} MB free",
         ]
     )
 
 
+@contextmanager
+def scratch_folder(site: Site) -> Iterator[Site]:
+    """The site with a temporary run directory, which a cluster's nodes can see too."""
+    shared = Path.cwd() if site.machines.cluster() else None
+    with tempfile.TemporaryDirectory(prefix=".dry_run", dir=shared) as scratch:
+        yield replace(site, exp=Path(scratch))
+
+
 def dry_run(request: Request, site: Site) -> str:
     """Makes every check and times a few batches, in a scratch folder."""
-    shared = Path.cwd() if site.machines.cluster() else None
-    with (
-        tempfile.TemporaryDirectory(prefix=".dry_run", dir=shared) as scratch,
-        open_experiment(request, replace(site, exp=Path(scratch))) as experiment,
-    ):
+    with scratch_folder(site) as scratch, open_experiment(request, scratch) as experiment:
         return _describe(experiment, site.exp)

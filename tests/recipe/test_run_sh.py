@@ -62,6 +62,8 @@ def test_a_dry_run_makes_missing_data_and_trains_nothing(tmp_path):
         (["--stag", "10"], 2, "unknown option '--stag'"),
         (["--stage", "ten"], 2, "whole number"),
         (["--stage"], 2, "needs a value"),
+        (["--train_set", "a"], 2, "both --train_set and --valid_set"),
+        ([*MINI, "--study", "conf/search.yaml"], 1, "is a search config"),
         (["--corpus", "timit"], 2, "an4 or mini_an4"),
         (["--stage", "10", "--an4", "nowhere"], 1, "--corpus mini_an4"),
         ([*MINI, "--dies_args", "seed=$(touch${IFS}run) *"], 1, "key=value"),
@@ -109,3 +111,19 @@ def test_the_wheel_carries_the_recipe_and_its_presets(tmp_path):
         for path in ROOT.glob(pattern):
             packed = tmp_path / "site/espnet_dies/recipe" / path.relative_to(ROOT)
             assert packed.read_bytes() == path.read_bytes()
+
+
+def test_sets_are_named_as_for_asr_sh_and_cmd_sh_names_the_queue(tmp_path, mini):
+    places = {"dump/raw/train": "train_nodev", "data/valid": "train_dev", "dump/raw/dev": "test"}
+    for place, name in places.items():
+        shutil.copytree(mini / name, tmp_path / place)
+    (tmp_path / "data/train").mkdir()  # The dump comes first.
+    (tmp_path / "cmd.sh").write_text('export train_cmd="slurm.pl --config none.conf"\n')
+    options = ("--train_set", "train", "--valid_set", "valid", "--test_sets", f"dev {mini}/test")
+    options += ("--config", "search_mini", "--nj", "1", "--dies_args", "generations=0")
+    assert "none.conf: No such file" in run_sh(tmp_path, *options, status=1)
+    assert "no set 'eval'" in run_sh(tmp_path, *options, "--test_sets", "eval", status=2)
+    said = run_sh(tmp_path, *options, "--cmd", "run.pl", "--stop_stage", "12")
+    assert said.endswith("Chosen model: exp/train/search_mini/chosen\n")
+    decoded = tmp_path.glob("exp/train/search_mini/individuals/g00-00/decode_*")
+    assert {folder.name for folder in decoded} == {"decode_dev_set", "decode_test"}

@@ -1,0 +1,1 @@
+"""Many searches that differ in a few settings, run as one and compared."""
