@@ -11,7 +11,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from espnet_dies.evolution.correlated import CorrelatedES
 from espnet_dies.evolution.genes import Box, Vector
+from espnet_dies.evolution.genetic import GeneticAlgorithm
 
 
 class Strategy(Protocol):
@@ -23,10 +25,19 @@ class Strategy(Protocol):
 
 
 class CMAES:
-    """pycma. With `plain`, as near to Eq. 9–10 as it goes: no step size, path or active update."""
+    """pycma. With `plain`, as near to Eq. 9–10 as it goes: no step size, path or active update.
+
+    With `diagonal` it learns variances only, in time and memory linear in the number of genes.
+    """
 
     def __init__(
-        self, box: Box, population: int, seed: int, sigma: float, plain: bool = False
+        self,
+        box: Box,
+        population: int,
+        seed: int,
+        sigma: float,
+        plain: bool = False,
+        diagonal: bool = False,
     ) -> None:
         with warnings.catch_warnings(action="ignore"):
             import cma  # Slow to import, and `status` has no use for it.
@@ -37,6 +48,7 @@ class CMAES:
             "seed": math.nan,  # Any other value reseeds NumPy's global generator.
             "randn": lambda *shape: self._rng.standard_normal(shape),
             "CMA_mirrors": 0,
+            "CMA_diagonal": diagonal,
             "signals_filename": "",
             "verb_log": 0,
             "verbose": -9,
@@ -83,5 +95,7 @@ class RandomSearch:
 
 STRATEGIES: dict[str, Callable[[Box, int, int, float], Strategy]] = {
     "cma": CMAES,
+    "ga": GeneticAlgorithm,
+    "es": CorrelatedES,
     "random": RandomSearch,
 }

@@ -1,4 +1,4 @@
-"""The contract that every strategy keeps, and CMA-ES on functions with known optima."""
+"""The contract that every strategy keeps, and what is particular to CMA-ES."""
 
 import functools
 import math
@@ -9,7 +9,11 @@ import pytest
 from espnet_dies.evolution.genes import Box
 from espnet_dies.evolution.strategies import CMAES, STRATEGIES
 
-KINDS = STRATEGIES | {"plain": functools.partial(CMAES, plain=True)}
+KINDS = STRATEGIES | {
+    "plain": functools.partial(CMAES, plain=True),
+    "diagonal": functools.partial(CMAES, diagonal=True),
+}
+LEARNERS = {name: kind for name, kind in KINDS.items() if name != "random"}
 every_strategy = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 
 
@@ -42,10 +46,11 @@ def test_samples_stay_in_the_box(kind, size, population):
 
 
 @every_strategy
-def test_the_seed_alone_decides(kind):
+@pytest.mark.parametrize("size", [4, 301])  # From 300 on, pycma adapts its step in another way.
+def test_the_seed_alone_decides(kind, size):
     def run(seed, global_seed):
         np.random.seed(global_seed)
-        return minimise(kind(box(4), 6, seed, 0.5), sphere, 5)
+        return minimise(kind(box(size), 6, seed, 0.5), sphere, 5)
 
     assert (run(0, 1) == run(0, 2)).all()
     assert (run(0, 1) != run(1, 1)).any()
@@ -70,11 +75,42 @@ def test_a_failure_ranks_last(kind):
 
 
 @every_strategy
-def test_a_generation_of_failures_moves_nothing(kind):
+@pytest.mark.parametrize("earlier", [0, 1])
+def test_a_generation_of_failures_moves_nothing(kind, earlier):
     told, untold = kind(box(3), 6, 0, 0.5), kind(box(3), 6, 0, 0.5)
+    for strategy in (told, untold):
+        minimise(strategy, sphere, earlier)
     told.tell(told.ask(), [math.inf] * 6)
     untold.ask()
     assert (told.ask() == untold.ask()).all()
+
+
+@every_strategy
+@pytest.mark.parametrize(("function", "least"), [(sphere, 0), (rosenbrock, 0), (np.sum, -4)])
+def test_the_best_sample_nears_a_known_minimum(kind, function, least):
+    asked = minimise(kind(box(2), 200, 1, 1.5), function, 40)
+    assert min(map(function, asked.reshape(-1, 2))) == pytest.approx(least, abs=0.1)
+
+
+@pytest.mark.parametrize("kind", LEARNERS.values(), ids=LEARNERS)
+@pytest.mark.parametrize(("function", "optimum"), [(sphere, 1.5), (lambda x: -x.sum(), 3)])
+def test_learning_finds_an_optimum_that_random_search_cannot(kind, function, optimum):
+    def miss(kind):
+        asked = minimise(kind(box(5), 15, 1, 0.55), function, 150)
+        return np.abs(min(asked.reshape(-1, 5), key=function) - optimum).max()
+
+    assert miss(kind) < 0.05 and miss(STRATEGIES["random"]) > 0.5
+
+
+@pytest.mark.parametrize("kind", LEARNERS.values(), ids=LEARNERS)
+def test_points_moved_before_evaluation_are_what_is_learnt(kind):
+    def run(shift):
+        strategy = kind(box(4), 12, 0, 0.2)
+        points = strategy.ask() + shift
+        strategy.tell(points, list(range(12)))
+        return np.median(strategy.ask())
+
+    assert run(0.5) > run(0) + 0.2
 
 
 @pytest.mark.parametrize(
