@@ -13,13 +13,12 @@ Angles are in whole turns, ordered by i + j and then by i.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, cast
 
-import numba
 import numpy as np
 from numpy import float32, uint64
 from numpy.typing import NDArray
+
+from espnet_dies.evolution.compiled import compiled
 
 type Floats = NDArray[np.float32]
 type Keys = NDArray[np.uint64]
@@ -36,12 +35,7 @@ STRIDE = uint64(0x9E3779B97F4A7C15)  # SplitMix64 adds this to its state for eac
 PADDING = 64
 
 
-def _compiled[F: Callable[..., Any]](function: F) -> F:
-    options = {"cache": True, "error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
-    return cast(F, numba.njit(**options)(function))
-
-
-@_compiled
+@compiled
 def _polynomial(coefficients: tuple[float32, ...], x: float32) -> float32:
     value = coefficients[0]
     for coefficient in coefficients[1:]:
@@ -49,14 +43,14 @@ def _polynomial(coefficients: tuple[float32, ...], x: float32) -> float32:
     return value
 
 
-@_compiled
+@compiled
 def _sine_cosine(turns: float32) -> tuple[float32, float32]:
     x = turns - np.rint(turns)
     sine, cosine = x * _polynomial(SINE, x * x), _polynomial(COSINE, x * x)  # Of half the angle.
     return float32(2) * sine * cosine, float32(1) - float32(2) * sine * sine
 
 
-@_compiled
+@compiled
 def _logarithm(x: float32) -> float32:
     bits = float32(x).view(np.int32)
     exponent = np.int32(bits - ROOT_HALF_BITS) >> 23
@@ -65,7 +59,7 @@ def _logarithm(x: float32) -> float32:
     return float32(np.int32(exponent)) * float32(math.log(2)) + y * _polynomial(LOGARITHM, y * y)
 
 
-@_compiled
+@compiled
 def _fill_normal(first: Floats, second: Floats, key: uint64) -> None:
     """Box–Muller on the outputs of SplitMix64 seeded with `key`."""
     for k in range(len(first)):
@@ -79,7 +73,7 @@ def _fill_normal(first: Floats, second: Floats, key: uint64) -> None:
         first[k], second[k] = radius * cosine, radius * sine
 
 
-@_compiled
+@compiled
 def _draw(noise: Floats, count: int, key: uint64, place: int) -> None:
     """`count` standard normal values for the angles from `place` on, out of the key's stream."""
     half = -(-count // PADDING) * PADDING // 2
@@ -88,14 +82,14 @@ def _draw(noise: Floats, count: int, key: uint64, place: int) -> None:
     _fill_normal(noise[:half], noise[half : 2 * half], start)
 
 
-@_compiled
+@compiled
 def _pairs(size: int, total: int) -> tuple[int, int]:
     """The least i among the pairs i < j with i + j = `total`, and how many there are."""
     first = max(0, total - size + 1)
     return first, (total + 1) // 2 - first
 
 
-@_compiled
+@compiled
 def _turn(left: Floats, right: Floats, angles: Floats, noise: Floats, spread: float32) -> None:
     last = uint64(len(left) - 1)
     for k in range(uint64(len(left))):
@@ -104,7 +98,7 @@ def _turn(left: Floats, right: Floats, angles: Floats, noise: Floats, spread: fl
         left[k], right[last - k] = cosine * a - sine * b, sine * a + cosine * b  # Eq. 7
 
 
-@_compiled
+@compiled
 def rotate(steps: Floats, angles: Floats, keys: Keys, spread: float32) -> None:
     """Eq. 6, in place: turn each row by `angles`, mutated by `spread` times its key's noise."""
     size, end = steps.shape[1], len(angles)
@@ -119,7 +113,7 @@ def rotate(steps: Floats, angles: Floats, keys: Keys, spread: float32) -> None:
             _turn(left, right, angles[end : end + count], noise, spread)
 
 
-@_compiled
+@compiled
 def inherit(angles: Floats, size: int, keys: Keys, spread: float32) -> None:
     """Move `angles` to the mean of those that `rotate` gave the children with these keys."""
     noise, share = np.empty(size + PADDING, float32), spread / float32(len(keys))

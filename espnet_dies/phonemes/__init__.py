@@ -1,0 +1,1 @@
+"""A phoneme classifier whose weights are trained by evolution or by back-propagation."""
