@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -20,6 +20,7 @@ from espnet_dies.trees import with_values
 from espnet_dies.validation import validate
 
 PRESETS = Path(__file__).parent / "conf"
+MAX_POPULATION_WEIGHTS = 10_000_000
 
 Steps = Annotated[int, Field(ge=1, le=10_000_000)]
 Size = Annotated[float, Field(gt=0, le=1000)]
@@ -100,11 +101,18 @@ METHODS: dict[str, type[Backprop | Evolution]] = {
 
 
 class Comparison(Settings):
-    codewords: Literal[2, 4, 8, 16, 32, 64, 128, 256] = 64
+    codewords: int = Field(default=64, ge=2, le=256)
     hidden: int = Field(default=36, ge=1, le=256)
     min_segments: int = Field(default=50, ge=1)
     seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(default=[0, 1, 2], min_length=1)
     methods: dict[str, Any]  # Each a `Backprop` or an `Evolution`, once `read_config` has read it.
+
+    @field_validator("codewords")
+    @classmethod
+    def _halvable(cls, count: int) -> int:
+        if count.bit_count() != 1:
+            raise ValueError(f"LBG doubles its codebook, so give a power of two, not {count}")
+        return count
 
     @field_validator("seeds")
     @classmethod
@@ -124,6 +132,11 @@ def _read_method(name: str, tree: Any, most_weights: int, source: Path) -> Backp
     if isinstance(method, Correlated) and method.beta and most_weights > MAX_GENES:
         raise UserError(
             f"{place}: angles are limited to {MAX_GENES:,} weights; lower hidden, or set beta: 0"
+        )
+    if isinstance(method, Evolution) and method.population * most_weights > MAX_POPULATION_WEIGHTS:
+        raise UserError(
+            f"{place}: a generation is limited to {MAX_POPULATION_WEIGHTS:,} weights; "
+            "lower population or hidden"
         )
     return method
 

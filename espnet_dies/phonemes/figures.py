@@ -6,11 +6,12 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullLocator
 
 from espnet_dies.files import atomic
 from espnet_dies.phonemes.inventory import CLASS_OF
 from espnet_dies.phonemes.runs import Result
-from espnet_dies.report.canvas import COLOURS, GREY, STYLE, panels, scale_axis
+from espnet_dies.report.canvas import COLOURS, GREY, STYLE, panels, plain, scale_axis
 
 DASHES = ("-", "--", ":", "-.")
 DPI = 150
@@ -20,13 +21,14 @@ def _curves(methods: Mapping[str, Sequence[Result]]) -> Figure:
     figure, both = panels(2, 2, 2.8 + 0.05 * len(methods))
     measures = {"train_mse": "Training MSE", "dev_overall": "Overall on dev (%)"}
     for axes, (key, label) in zip(both, measures.items(), strict=True):
-        for n, (name, results) in enumerate(methods.items()):
+        for n, results in enumerate(methods.values()):
             curves = [np.array([(p["evaluations"], p[key]) for p in r.curve]).T for r in results]
             steps = max((x for x, _ in curves), key=max)  # A seed may stop at the desired error.
             mean = np.mean([np.interp(steps, x, y) for x, y in curves], axis=0)
-            style = {"color": COLOURS[n % len(COLOURS)], "ls": DASHES[n // len(COLOURS) % 4]}
-            axes.plot(steps, mean, label=name, marker="o", ms=3, markevery=[-1], lw=1.2, **style)
+            colour, dash = COLOURS[n % len(COLOURS)], DASHES[n // len(COLOURS) % len(DASHES)]
+            axes.plot(steps, mean, c=colour, ls=dash, lw=1.2, marker="o", ms=3, markevery=[-1])
         axes.set(xlabel="Passes over the training set", ylabel=label, xscale="log")
+        axes.xaxis.set(major_formatter=FuncFormatter(plain), minor_locator=NullLocator())
     scale_axis(both[0], "y", [float(value) for value in both[0].dataLim.intervaly])
     figure.legend(both[0].lines, methods, loc="outside lower center", ncols=5)
     return figure

@@ -58,3 +58,5 @@ class Recipe:
                 config, train, valid, test if stop_stage >= TESTING else None, exp, self.nj
             )
             log.info("\n%s\n\nResults: %s", table, exp / "RESULTS.md")
+            if self.corpus == "mini_an4":
+                log.info("These rates mean nothing: the sample has seven utterances.")

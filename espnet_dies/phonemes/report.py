@@ -74,7 +74,7 @@ def write_report(exp: Path, task: Task, results: Sequence[Result]) -> str:
         methods[result.name].append(result)
     parts = [part for part in ("test", "dev") if part in task.sets]
     tables = [f"## Percent correct on {p}\n\n{_rates_table(task, methods, p)}" for p in parts]
-    origin = f" The labels are {markdown_text(task.origin)}." if task.origin else ""
+    origin = f" Labels: {markdown_text(task.origin)}." if task.origin else ""
     seeds = ", ".join(map(str, sorted({result.seed for result in results})))
     sections = [
         "# Phoneme classification",

@@ -40,11 +40,11 @@ def _read_phones(path: Path) -> list[Phone]:
     phones = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         match = re.fullmatch(r"(\d+)\s+(\d+)\s+(\S+)", line.strip())
-        if match and int(match[1]) < int(match[2]):
+        if match and int(match[1]) <= int(match[2]):
             start, end = int(match[1]) / LABEL_RATE, int(match[2]) / LABEL_RATE
-            phones.append(Phone(match[3].lower(), start, end))
+            phones += [Phone(match[3].lower(), start, end)] if start < end else []
         elif line.strip():
-            raise UserError(f"{path}:{number}: expected 'first_sample later_sample phone'")
+            raise UserError(f"{path}:{number}: expected 'start end phone', in samples")
     if not phones:
         raise UserError(f"{path}: is empty; copy it again")
     return phones
