@@ -18,7 +18,7 @@ from espnet_dies.phonemes.mfcc import RATE
 from espnet_dies.phonemes.segments import Phone, Recording, write_segments
 
 BATCH = 50  # Utterances for each loading of the acoustic model.
-# The lattice's best path, or the default beams, leave the second pass without a path for some.
+# Plain Viterbi, with wide beams: the default ones lose the path through some utterances.
 SEARCH = {"bestpath": False, "beam": 1e-100, "pbeam": 1e-100, "wbeam": 1e-80}
 
 log = logging.getLogger(__name__)

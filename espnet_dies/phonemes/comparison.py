@@ -18,6 +18,8 @@ from espnet_dies.phonemes.task import build_task
 from espnet_dies.search.machine import default_workers
 from espnet_dies.search.pool import WorkerPool
 
+MARK = ".phonemes"  # Shows that the folder's RESULTS.md is ours to replace.
+
 log = logging.getLogger(__name__)
 
 
@@ -27,11 +29,12 @@ def workers(count: int | None) -> Executor:
 
 @contextmanager
 def _claimed(exp: Path) -> Iterator[None]:
-    if exp.exists() and any(exp.iterdir()) and not (exp / "runs").is_dir():
+    if exp.exists() and any(exp.iterdir()) and not (exp / MARK).exists():
         raise UserError(f"{exp}: holds other files than phoneme runs; choose an empty folder")
-    (exp / "runs").mkdir(parents=True, exist_ok=True)
+    exp.mkdir(parents=True, exist_ok=True)
+    (exp / MARK).touch()
     try:
-        with FileLock(exp / "runs" / ".lock", blocking=False):
+        with FileLock(exp / ".lock", blocking=False):
             yield
     except Timeout:
         raise UserError(f"{exp}: is in use; wait, or choose another folder or --tag") from None
