@@ -124,7 +124,7 @@ def sharing_a_gpu(work: Path) -> Table:
     """One generation of the default, timed from its children's logs to leave out start-up."""
     table, alone = [["workers on one GPU", "a generation of 8, s", "× one"]], 0.0
     for workers in (1, 4, 8):
-        search(work, f"gpu{workers}", *SHORT, "--nj", workers, "--ngpu", 1)
+        search(work, f"gpu{workers}", *SHORT, "inherit.epochs=2", "--nj", workers, "--ngpu", 1)
         run = RunDirectory(work / f"gpu{workers}")
         ends = [(run.folder(name) / RESULT).stat().st_mtime for name in run.results()]
         alone = alone or max(ends) - ends[0]

@@ -1,6 +1,8 @@
 """The `espnet-dies` command: turns faults and signals into messages and exit statuses."""
 
+import atexit
 import errno
+import gc
 import io
 import logging
 import signal
@@ -37,6 +39,9 @@ def _fail(message: object, status: int = 1) -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Transcripts are UTF-8 in any locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    # ESPnet's import makes a million objects, which the collector would walk time and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     logger = logging.getLogger("espnet_dies")
     logger.setLevel(logging.INFO)
     logger.addHandler(_Printer())

@@ -76,7 +76,7 @@ class Experiment:
             seed=zlib.crc32(f"{run_seed} {individual.id}".encode()),
             teacher=folder(individual.teacher),
             parent=folder(individual.parent),
-            aligner=folder(INITIAL if individual.generation else None),
+            aligner=folder(INITIAL if individual.generation else individual.parent),
             trial=individual.trial,
             device=self.device,
         )

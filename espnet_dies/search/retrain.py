@@ -10,7 +10,7 @@ from espnet_dies.search import exports, tasks
 from espnet_dies.search.job import CHECKPOINTS, Outcome
 from espnet_dies.search.progress import describe
 from espnet_dies.search.records import Result, lineage
-from espnet_dies.search.run_directory import DEV, INITIAL, RunDirectory
+from espnet_dies.search.run_directory import DEV, RunDirectory
 from espnet_dies.search.setup import reopen_experiment
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def retrain(
                 folder=again[step.id],
                 teacher=again.get(step.teacher or "", job.teacher),
                 parent=again.get(step.parent or "", job.parent),
-                aligner=job.aligner and again.get(INITIAL, job.aligner),
+                aligner=job.aligner and again.get(job.aligner.name, job.aligner),
             )
             outcome = experiment.executor.submit(tasks.evaluate, job).result()
             if not (result := Result(step, outcome, wanted.metric)).ok:
