@@ -5,11 +5,21 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import decoding, searching, training
+from benchmarks import decoding, phonemes, searching, training
 from espnet_dies.corpus.an4 import prepare_an4
 from espnet_dies.tables import markdown_table
 
-PARTS = ("training", "teaching", "decoding", "commands", "search", "memory", "corpus", "precision")
+PARTS = (
+    "training",
+    "teaching",
+    "decoding",
+    "commands",
+    "search",
+    "memory",
+    "corpus",
+    "precision",
+    "phonemes",
+)
 GPU_PARTS = ("gpu", "gpu_sharing")
 
 
@@ -38,6 +48,7 @@ def main() -> None:
             "memory": lambda: searching.memory(work),
             "precision": lambda: searching.precision(work),
             "corpus": lambda: searching.corpus_size(work),
+            "phonemes": phonemes.paper_size,
             "gpu": lambda: training.on_gpu(work),
             "gpu_sharing": lambda: searching.sharing_a_gpu(work),
         }
