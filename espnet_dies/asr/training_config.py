@@ -3,6 +3,8 @@
 import inspect
 import json
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import torch
@@ -55,9 +57,24 @@ class _TrainerKeys(Settings):
     val_scheduler_criterion: tuple[str, str]
 
 
+@cache
+def _parser() -> Any:
+    return ASRTask.get_parser()
+
+
 def stock_defaults() -> Tree:
-    defaults = json.loads(json.dumps(vars(ASRTask.get_parser().parse_args([]))))
+    defaults = json.loads(json.dumps(vars(_parser().parse_args([]))))
     return {key: value for key, value in defaults.items() if key not in BOOKKEEPING}
+
+
+def _as_stock_reads(given: Tree) -> Tree:
+    """Its parser converts text as on the command line, so that `patience: none` is null."""
+    config = dict(given)
+    for action in _parser()._actions:
+        if isinstance(text := given.get(action.dest), str) and action.type:
+            with suppress(ValueError, TypeError):  # The checks then name the key.
+                config[action.dest] = action.type(text)
+    return config
 
 
 def _unknown_arguments(target: Any, given: Any, prefix: str) -> Iterator[str]:
@@ -110,7 +127,7 @@ def check_config(given: Tree, source: str, gpus: int) -> Tree:
     config: Tree = defaults | {"token_type": "bpe" if given.get("bpemodel") else "char"}
     config |= {
         key: {} if value is None and defaults.get(key) == {} else value
-        for key, value in given.items()
+        for key, value in _as_stock_reads(given).items()
         if key not in BOOKKEEPING + PLACES
     }
     if takes_features(config):

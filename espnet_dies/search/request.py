@@ -96,7 +96,7 @@ def _read_extended(source: Path, depth: int = 0) -> Tree:
     if base.samefile(source):  # A user's search.yaml may extend the preset of that name.
         base = find_config(PRESETS / base.name)
     inherited = _read_extended(base, depth + 1)
-    for key in ("asr_config", "decode_config") if base.parent != PRESETS else ():
+    for key in ("asr_config", "decode_config"):
         if key in inherited.keys() - tree.keys():
             inherited[key] = str(find_config(str(inherited[key]), base.parent))
     return merged(inherited, tree)

@@ -89,6 +89,17 @@ def _additions(asr: Tree) -> Tree:
     return with_values({}, added)
 
 
+def _depths(asr: Tree, part: str, depth: int) -> list[int] | None:
+    """None where a setting lists a value for each block, which fixes their number."""
+    lists = {
+        k: v for k, v in asr[f"{part}_conf"].items() if isinstance(v, list) and k != "subsample"
+    }
+    tapped = lists.pop("interctc_layer_idx", [])
+    if any(len(v) == depth for v in lists.values()) or "_conv" in str(asr.get(part)):
+        return None
+    return [max(tapped, default=0) + 1, depth + max(depth // 2, 1)]
+
+
 def _genes(asr: Tree) -> Iterator[tuple[str, Tree]]:
     known = flatten(asr)
     for name, gene in size_genes(asr):
@@ -107,10 +118,9 @@ def _genes(asr: Tree) -> Iterator[tuple[str, Tree]]:
             or not isinstance(value, int | float)
         ):
             continue
-        # A convolving decoder lists a kernel for each block, which fixes their number.
-        is_fixed = part == "de" and "conv" in str(asr.get("decoder"))
-        if key in ("num_layers", "num_blocks") and not is_fixed:
-            yield name, {"path": path, "range": [1, value + max(value // 2, 1)], "type": "int"}
+        if key in ("num_layers", "num_blocks"):
+            if span := _depths(asr, f"{part}coder", int(value)):
+                yield name, {"path": path, "range": span, "type": "int"}
         elif key.endswith("_kernel") and value % 2 and value > 3:
             yield name, {"path": path, "range": [3, 2 * value + 1], "type": "odd"}
         elif key in ("dropout", "dropout_rate") and 0.02 <= value <= 0.5:

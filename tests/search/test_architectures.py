@@ -58,6 +58,7 @@ def test_init_gives_a_search_that_runs(
 ):
     asr = {"encoder": encoder, "encoder_conf": encoder_conf, "frontend_conf": {"n_mels": 20}}
     asr |= {"decoder": decoder, "decoder_conf": decoder_conf, "optim": "adam"}
+    asr |= {"patience": "none", "init": "none"}  # As many of ESPnet's recipes spell null.
     asr["model_conf"] = {"ctc_weight": 0.3 if decoder else 1.0}
     write_yaml(own := tmp_path / "my conf/train: asr.yaml", asr)
     succeed("init", own, "--out", config := tmp_path / "search.yaml")

@@ -4,9 +4,13 @@ import shutil
 import string
 import subprocess
 import sys
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 import soundfile
+from espnet_model_zoo import downloader
 from support import rows, search_arguments, succeed
 
 from espnet_dies.asr.packing import pack_model
@@ -67,3 +71,19 @@ def test_a_missing_or_mismatched_model_is_refused(search, stock_exp, tmp_path):
     config.write_text(config.read_text().replace("num_layers: 2", "num_layers: 3"))
     with pytest.raises(UserError, match="does not match its config"):
         search(f"teacher={config.parent}")
+
+
+def test_the_model_zoo_fetches_a_teacher(search, tmp_path, monkeypatch):
+    run = search("generations=0")
+    exports.export(run, run.choose(), tmp_path / "model")
+    pack_model(tmp_path / "model", tmp_path / "served/model.zip")
+    monkeypatch.setattr(
+        downloader, "ModelDownloader", partial(downloader.ModelDownloader, tmp_path)
+    )
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        name = f"http://127.0.0.1:{server.server_port}/model.zip"
+        taught = search(f"teacher={name}", "generations=0", exp="taught")
+        server.shutdown()
+    assert taught.results()["original"].outcome.dev_loss == run.choose().outcome.dev_loss
