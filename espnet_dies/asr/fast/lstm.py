@@ -168,7 +168,8 @@ class _Layer(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *d_outputs: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        d_out, d_x, d_weights = d_outputs[0].contiguous(), None, []
+        d_out, d_x = d_outputs[0].contiguous(), None
+        d_weights: list[torch.Tensor | None] = []
         # The gates are overwritten, so a second backward pass must fail rather than mislead.
         for direction, (w_in, w_h, gates, old_h, old_c) in enumerate(vars(ctx).pop("directions")):
             d_bias = _backward(
@@ -179,7 +180,10 @@ class _Layer(torch.autograd.Function):
             )
             if ctx.needs_input_grad[0]:
                 d_x = gates @ w_in if d_x is None else d_x.addmm_(gates, w_in)
-            d_weights += [(ctx.x.T @ gates).T, (old_h.T @ gates).T, torch.from_numpy(d_bias).T]
+            if any(ctx.needs_input_grad[2:]):
+                d_weights += [(ctx.x.T @ gates).T, (old_h.T @ gates).T, torch.from_numpy(d_bias).T]
+            else:  # Frozen, while something before it adapts.
+                d_weights += [None] * 3
         return d_x, None, *d_weights
 
 
