@@ -1,0 +1,95 @@
+"""An adaptation folded into the weights, as an export that stock ESPnet loads."""
+
+import tempfile
+from pathlib import Path
+
+import torch
+from espnet2.asr.decoder.transformer_decoder import TransformerDecoder
+from espnet2.asr.encoder.rnn_encoder import RNNEncoder
+from espnet2.asr.preencoder.linear import LinearProjection
+from torch import Tensor
+
+from espnet_dies.adapt.adaptable import Adaptable
+from espnet_dies.adapt.adaptation import BIAS, OUTPUT_BIAS, OUTPUT_MATRIX, Adaptation
+from espnet_dies.asr.checkpoints import save
+from espnet_dies.asr.export import export_model
+from espnet_dies.asr.fast.decoder import FastRNNDecoder
+from espnet_dies.asr.model import Model, copy_side_files
+from espnet_dies.errors import UserError
+from espnet_dies.files import Tree, read_yaml, write_yaml
+from espnet_dies.search.job import CONFIG, WEIGHTS
+
+type Layer = tuple[Tensor, Tensor]  # The weights that read some vector, and their bias.
+
+
+def _unfoldable(what: str) -> UserError:
+    return UserError(
+        f"this model has no layer to take in a transform of {what}; give the adaptation to "
+        "'transcribe --adaptation', or adapt with --method map"
+    )
+
+
+def input_layers(model: Model, config: Tree, width: int) -> tuple[list[Layer], Tree]:
+    """The layers that read the features. A model that has none gains one, in a new config."""
+    if model.preencoder is None and isinstance(model.encoder, RNNEncoder):
+        first = next(m for m in model.encoder.modules() if isinstance(m, torch.nn.RNNBase))
+        return [(w[0], w[2]) for w in first.all_weights[: 1 + first.bidirectional]], config
+    if model.preencoder is None:
+        sizes = {"input_size": width, "output_size": width, "dropout": 0.0}
+        config = config | {"preencoder": "linear", "preencoder_conf": sizes}
+        model.preencoder = LinearProjection(**sizes)
+        model.preencoder.linear_out.weight.copy_(torch.eye(width))
+        model.preencoder.linear_out.bias.zero_()
+    if not isinstance(model.preencoder, LinearProjection):
+        raise _unfoldable("the features")
+    return [(model.preencoder.linear_out.weight, model.preencoder.linear_out.bias)], config
+
+
+def _output_layers(model: Model) -> list[Layer]:
+    """Those that read the encoder output, or a context: its mean under weights that sum to 1."""
+    decoder, layers = model.decoder, list[Layer]()
+    linear = [model.ctc.ctc_lo] if model.ctc is not None else []
+    if getattr(model.encoder, "interctc_use_conditioning", False):
+        raise _unfoldable("the encoder output")
+    if isinstance(decoder, FastRNNDecoder):
+        linear.append(decoder.att_list[0].mlp_enc)
+        layers.append(
+            (decoder.decoder[0].weight_ih[:, decoder.dunits :], decoder.decoder[0].bias_ih)
+        )
+        if decoder.context_residual:
+            layers.append((decoder.output.weight[:, decoder.dunits :], decoder.output.bias))
+    elif type(decoder) is TransformerDecoder:
+        linear += [m for d in decoder.decoders for m in (d.src_attn.linear_k, d.src_attn.linear_v)]
+    elif decoder is not None:
+        raise _unfoldable("the encoder output")
+    return layers + [(layer.weight, layer.bias) for layer in linear]
+
+
+def _absorb(layers: list[Layer], matrix: Tensor, shift: Tensor) -> None:
+    for weight, bias in layers:
+        bias.add_(weight.double() @ shift.double())
+        weight.copy_(weight.double() @ matrix.double())
+
+
+@torch.no_grad()
+def export_adapted(folder: Path, adaptation: Adaptation, out: Path, how: str) -> None:
+    """The adaptation must not clean the features."""
+    adaptable, config, offsets = Adaptable(folder), read_yaml(folder / CONFIG), adaptation.offsets
+    model = adaptable.model
+    for key, weight in adaptable.weights().items():
+        weight.add_(offsets.get(key, 0))
+    if OUTPUT_MATRIX in offsets:
+        matrix = offsets[OUTPUT_MATRIX] + torch.eye(len(offsets[OUTPUT_MATRIX]))
+        _absorb(_output_layers(model), matrix, offsets[OUTPUT_BIAS])
+    if adaptation.moves_features:
+        width = len(offsets[BIAS]) if BIAS in offsets else model.frontend.output_size()
+        layers, config = input_layers(model, config, width)
+        _absorb(layers, *adaptable.feature_map(adaptation, width))
+    model.normalize = adaptable.normaliser
+    card: Tree = {"frontend_params": 0, "lm": None} | adaptable.card  # Older exports lack these.
+    card |= {"id": f"{card['id']}, {how}", "scores": {}}  # The rates were the unadapted model's.
+    with tempfile.TemporaryDirectory() as scratch:
+        copy_side_files(config, folder, Path(scratch))
+        write_yaml(Path(scratch, CONFIG), config)
+        save(Path(scratch, WEIGHTS), model.state_dict())
+        export_model(Path(scratch), out, adaptable.decoding, card, folder)
