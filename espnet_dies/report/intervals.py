@@ -22,6 +22,11 @@ class Estimate:
         """Paired: estimates on the same data set draw the same speakers."""
         return Estimate(self.value - other.value, self.draws - other.draws)
 
+    def percent_of(self, other: "Estimate") -> "Estimate":
+        """Paired too. A draw in which `other` is zero says nothing, and is left out."""
+        kept = other.draws != 0
+        return Estimate(100 * self.value / other.value, 100 * self.draws[kept] / other.draws[kept])
+
     @property
     def interval(self) -> tuple[float, float]:
         low, high = np.percentile(self.draws, [2.5, 97.5])
