@@ -125,7 +125,7 @@ def _genes(asr: Tree) -> Iterator[tuple[str, Tree]]:
             yield name, {"path": path, "range": [3, 2 * value + 1], "type": "odd"}
         elif key in ("dropout", "dropout_rate") and 0.02 <= value <= 0.5:
             yield name, {"path": path, "range": [0.02, 0.5], "scale": "log"}
-    if 0.05 <= (known.get("model_conf.ctc_weight") or 0) <= 0.95:
+    if isinstance(weight := known.get("model_conf.ctc_weight"), float) and 0.05 <= weight <= 0.95:
         yield "mtlalpha", {"path": "model_conf.ctc_weight", "range": [0.05, 0.95], "scale": "logit"}
     if "optim_conf.lr" in known:
         yield "rate", {"path": "training.inherited_rate", "range": [0.02, 2], "scale": "log"}
