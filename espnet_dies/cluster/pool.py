@@ -1,7 +1,9 @@
 """An executor on a Dask cluster, in which a lost worker costs only its unsaved work."""
 
 import logging
+import math
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
@@ -18,7 +20,7 @@ from espnet_dies.errors import UserError, reason
 
 MOST_CALLS = 1024
 CONNECT_SECONDS = 10
-PATIENCE_SECONDS = 60
+POLL_SECONDS, PATIENCE_SECONDS = 5, 60
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ class ClusterPool(Executor):
         self._scratch, self._has_gpu, self._cwd = scratch, has_gpu, Path.cwd()
         self._threads, self._numbers = ThreadPoolExecutor(MOST_CALLS), count()
         self._open: set[int] = set()
+        self.hint, self._said = "", -math.inf
 
     def demand(self) -> int:
         return len(self._open)
@@ -40,13 +43,22 @@ class ClusterPool(Executor):
         )
         return self._threads.submit(self._call, number, call)
 
+    def _await(self, future: Any) -> Any:
+        ended = threading.Event()
+        future.add_done_callback(lambda _: ended.set())
+        while not (ended.wait(POLL_SECONDS) or future.done()):
+            if time.monotonic() - self._said > PATIENCE_SECONDS:
+                self._said = time.monotonic()
+                if not self.client.nthreads():
+                    log.info("Waiting for a worker%s", self.hint)
+        return future.result()
+
     def _call(self, number: int, call: remote.Call) -> Any:
         try:
             for _ in range(remote.STARTS + 1):
                 try:  # Dask runs a lost call again by itself, but gives up after a few losses.
-                    return self.client.submit(
-                        remote.run, call, pure=False, priority=-number
-                    ).result()
+                    future = self.client.submit(remote.run, call, pure=False, priority=-number)
+                    return self._await(future)
                 except (KilledWorker, remote.AbandonedError):
                     continue
             raise remote.LostError("Dask's workers keep dying; see their logs, and run this again")
@@ -64,15 +76,6 @@ class ClusterPool(Executor):
         self._threads.shutdown(wait)
 
 
-def _await_worker(client: Any, hint: str) -> None:
-    said = time.monotonic() - PATIENCE_SECONDS + 5
-    while not client.nthreads():
-        if time.monotonic() - said > PATIENCE_SECONDS:
-            log.info("Waiting for the first worker%s", hint)
-            said = time.monotonic()
-        time.sleep(0.2)
-
-
 @contextmanager
 def open_cluster(where: Queue | str, workers: int, gpus: int, folder: Path) -> Iterator[Executor]:
     """`where` is a queue or a scheduler's address. All the nodes must see `folder`."""
@@ -81,12 +84,12 @@ def open_cluster(where: Queue | str, workers: int, gpus: int, folder: Path) -> I
         # Only its owner may enter a temporary directory, so it can hold the keys.
         private = tempfile.TemporaryDirectory(prefix=".cluster", dir=folder.absolute())
         scratch, logs = Path(stack.enter_context(private)), folder.absolute() / "jobs"
-        pool, hint = ClusterPool(scratch, bool(gpus)), ""
+        pool = ClusterPool(scratch, bool(gpus))
         if isinstance(where, Queue):
             from espnet_dies.cluster.jobs import job_cluster
 
             where = stack.enter_context(job_cluster(where, pool.demand, workers, scratch, logs))
-            hint = f"; a job that has started writes its log in {logs}"
+            pool.hint = f"; a job that has started writes its log in {logs}"
         try:
             pool.client = Client(where, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
@@ -95,5 +98,4 @@ def open_cluster(where: Queue | str, workers: int, gpus: int, folder: Path) -> I
                 "the certificates under distributed.comm.tls in Dask's config"
             ) from None
         stack.enter_context(pool)
-        _await_worker(pool.client, hint)
         yield pool

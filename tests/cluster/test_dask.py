@@ -90,7 +90,7 @@ def test_the_other_queues_start_a_worker(queue, tmp_path, cmd, mark):
 
     kinds = {f"jobqueue.{kind}.interface": "lo" for kind in ("sge", "pbs")}
     with dask.config.set(kinds), Machines(cmd=f"{cmd} --time 9:00").open(1, tmp_path) as pool:
-        assert list(pool.client.nthreads().values()) == [1]
+        assert list(until(pool.client.nthreads).values()) == [1]
     script = next(queue.glob("job.????")).read_text()
     assert mark in script and " -l " not in script  # The conf file alone asks for resources.
     assert "=9:00" in next(queue.glob("*.options")).read_text()
