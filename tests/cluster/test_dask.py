@@ -16,7 +16,8 @@ from espnet_dies.cluster import remote
 from espnet_dies.errors import UserError
 from espnet_dies.search.site import Machines
 
-distributed = pytest.importorskip("distributed")
+dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
+pytest.importorskip("dask_jobqueue")  # It loads its default settings.
 
 SHORT = ("generations=1", "asr.max_epoch=30", "finish.epochs=1")
 SUBMIT = """#!/bin/bash
@@ -86,8 +87,6 @@ def test_a_job_killed_midway_changes_nothing_and_strangers_are_kept_out(queue, m
 
 @pytest.mark.parametrize(("cmd", "mark"), [("queue.pl", "#$ -N"), ("pbs.pl", "#PBS -N")])
 def test_the_other_queues_start_a_worker(queue, tmp_path, cmd, mark):
-    import dask
-
     kinds = {f"jobqueue.{kind}.interface": "lo" for kind in ("sge", "pbs")}
     with dask.config.set(kinds), Machines(cmd=f"{cmd} --time 9:00").open(1, tmp_path) as pool:
         assert list(until(pool.client.nthreads).values()) == [1]
