@@ -26,11 +26,11 @@ decoder_conf:
 model_conf: {ctc_weight: 0.5, lsm_weight: 0.1}
 
 optim: adamw
-optim_conf: {lr: 5.0e-3, weight_decay: 0.1}
+optim_conf: {lr: 4.0e-3, weight_decay: 0.1}
 scheduler: onecyclelr # total_steps and max_lr are filled in for each individual.
 scheduler_conf: {pct_start: 0.15}
 batch_type: sorted
-batch_size: 32
+batch_size: 16
 max_epoch: 30
 best_model_criterion: [[train, loss, min]]
 keep_nbest_models: 1
