@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import soxr
-from scipy import signal, stats  # type: ignore[import-untyped, unused-ignore]
+from scipy import signal, stats
 
 from espnet_dies.adapt import commands
 from espnet_dies.adapt.adaptable import Adaptable

@@ -1,5 +1,6 @@
 """Adaptation from folders and files. All that can be checked is, before ESPnet is imported."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,13 @@ class Outcome:
         if not any(known.values()):
             return None
         return error_rates(known, self.before).cer, error_rates(known, self.after).cer
+
+
+def default_out(model: Path, data: Path, method: Method, supervised: bool) -> Path:
+    """Only the same command writes to the same folder."""
+    model, data = model.resolve(), data.resolve()
+    mark = hashlib.sha256(repr((str(model), str(data), method, supervised)).encode()).hexdigest()
+    return Path("exp/adapt", f"{data.name}-{mark[:6]}")
 
 
 def adapt(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from espnet_dies.corpus.data_dir import (
+    FEATURES,
     DataSet,
     Utterance,
     read_data_dir,
@@ -38,10 +39,11 @@ def read_recordings(folder: Path, features: bool = False) -> tuple[DataSet, dict
     has_text = (folder / "text").exists() and (folder / "text").stat().st_size
     given = read_table(folder / "text", problems) if has_text else {}
     refuse(problems)
-    texts = dict.fromkeys(read_listing(folder, [], features)[1], UNTRANSCRIBED)
+    if not (texts := dict.fromkeys(read_listing(folder, problems, features)[1], UNTRANSCRIBED)):
+        raise UserError(problems[0])
     with tempfile.TemporaryDirectory() as scratch:  # `read_data_dir` insists on a whole `text`.
-        for path in set(folder.iterdir()) - {folder / "text"}:
-            Path(scratch, path.name).symlink_to(path.absolute())
+        for name in ("wav.scp", FEATURES, "segments", "utt2spk"):
+            Path(scratch, name).symlink_to(folder.absolute() / name)
         write_table(
             Path(scratch, "text"), texts | {k: v or UNTRANSCRIBED for k, v in given.items()}
         )

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import librosa
 import numpy as np
-from scipy.ndimage import gaussian_filter, gaussian_filter1d  # type: ignore[import-untyped, unused-ignore]
-from scipy.signal import lfilter  # type: ignore[import-untyped, unused-ignore]
+from scipy.ndimage import gaussian_filter, gaussian_filter1d
+from scipy.signal import lfilter
 
 from espnet_dies.adapt.adaptation import Knobs
 from espnet_dies.corpus.feature_cache import Matrix

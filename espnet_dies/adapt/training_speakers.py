@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.cluster.hierarchy import fcluster, linkage  # type: ignore[import-untyped, unused-ignore]
+from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor
 
 from espnet_dies.adapt.adaptable import Adaptable

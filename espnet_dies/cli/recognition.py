@@ -90,7 +90,7 @@ def adapt(
         bool, Option("--supervised", help="Learn from transcripts; score by cross-validation.")
     ] = False,
     out: Annotated[
-        Path | None, Option(help="Receives SPEAKER.npz [default: exp/adapt/MODEL-DATA-METHOD].")
+        Path | None, Option(help="Receives SPEAKER.npz [default: a folder in exp/adapt].")
     ] = None,
 ) -> None:
     """Adapt to each speaker, and print the CER before and after."""
@@ -100,8 +100,7 @@ def adapt(
     from espnet_dies.adapt import commands
     from espnet_dies.tables import markdown_table
 
-    names = [model.resolve().name, data.resolve().name, method, *["supervised"] * supervised]
-    out = out or Path("exp/adapt", "-".join(names))
+    out = out or commands.default_out(model, data, chosen, supervised)
     outcome = commands.adapt(model, data, out, chosen, supervised)
     table = [["speaker", "utterances", "CER before", "CER after", "file"]]
     for speaker, keys in outcome.utterances.items():

@@ -29,7 +29,7 @@ def dies(*arguments):
 def test_the_saved_files_repeat_what_adapt_printed(exports, data_dir, recordings, tmp_path):
     model, data, audio = exports["rnn"], data_dir(), recordings[0].source.place
     lines = dies("adapt", model, "--data", data, "--method", "foldable", *BRIEF)
-    out = tmp_path / "exp/adapt/rnn-data0-foldable"
+    (out,) = tmp_path.glob("exp/adapt/data0-*")
     assert [line.split()[1] for line in lines[2:4]] == ["ann", "bob"]
     assert lines[-1] == dies("score", model, "--data", data, "--adaptation", out)[-1]
     assert lines[-2].endswith(dies("score", model, "--data", data)[-1].removeprefix("CER"))
@@ -40,6 +40,13 @@ def test_the_saved_files_repeat_what_adapt_printed(exports, data_dir, recordings
     assert [f"{path}\t{text}"] == expected and len(confidences.split()) == len(text.split())
     dies("fold", model, out / "ann.npz", "ann")
     assert dies("transcribe", "ann", audio) == expected
+
+
+def test_other_settings_do_not_overwrite_an_adaptation(exports, data_dir, tmp_path):
+    data = data_dir(["ann"])
+    for settings in ([], [], ["prior=2"]):
+        dies("adapt", exports["rnn"], "--data", data, *settings)
+    assert len(list(tmp_path.glob("exp/adapt/*/ann.npz"))) == 2
 
 
 def test_without_text_or_utt2spk_all_is_one_speaker(exports, data_dir):
@@ -85,6 +92,8 @@ def test_speaker_adaptive_training_exports_new_weights_and_no_transform(exports,
         ("adapt model --data data0 --out good.npz", "good.npz: is a file"),
         ("adapt model --data data1 --supervised", "data1/text: --supervised needs transcripts"),
         ("adapt model --data data2", "data2/utt2spk: lacks 1 of the ids in wav.scp"),
+        ("adapt model --data data4 --supervised", "data4/text: the model lacks 3 of its 3 tokens"),
+        ("adapt model --data model", "model/wav.scp: No such file"),
         ("adapt model --data nowhere", "nowhere: no such folder"),
         ("transcribe model a.wav --adaptation other.npz", "made for another model"),
         ("transcribe model a.wav --adaptation cut.npz", "cut.npz: is damaged"),
@@ -100,6 +109,7 @@ def test_speaker_adaptive_training_exports_new_weights_and_no_transform(exports,
 )
 def test_faults_are_named(command, message, exports, own_export, data_dir, tmp_path, monkeypatch):
     data_dir(), data_dir(texts=[]), data_dir(["ann", None]), data_dir(["ann"] * 2)
+    data_dir(texts=["ten"])
     for name, model, knobs in [
         ("good", own_export, Knobs()),
         ("noisy", own_export, Knobs(noise=1)),
