@@ -4,7 +4,6 @@ import tempfile
 from pathlib import Path
 
 import torch
-from espnet2.asr.decoder.transformer_decoder import TransformerDecoder
 from espnet2.asr.encoder.rnn_encoder import RNNEncoder
 from espnet2.asr.preencoder.linear import LinearProjection
 from torch import Tensor
@@ -45,7 +44,7 @@ def input_layers(model: Model, config: Tree, width: int) -> tuple[list[Layer], T
     return [(model.preencoder.linear_out.weight, model.preencoder.linear_out.bias)], config
 
 
-def _output_layers(model: Model) -> list[Layer]:
+def _output_layers(model: Model, config: Tree) -> list[Layer]:
     """Those that read the encoder output, or a context: its mean under weights that sum to 1."""
     decoder, layers = model.decoder, list[Layer]()
     linear = [model.ctc.ctc_lo] if model.ctc is not None else []
@@ -58,7 +57,7 @@ def _output_layers(model: Model) -> list[Layer]:
         )
         if decoder.context_residual:
             layers.append((decoder.output.weight[:, decoder.dunits :], decoder.output.bias))
-    elif type(decoder) is TransformerDecoder:
+    elif config["decoder"] == "transformer" and decoder is not None:
         linear += [m for d in decoder.decoders for m in (d.src_attn.linear_k, d.src_attn.linear_v)]
     elif decoder is not None:
         raise _unfoldable("the encoder output")
@@ -80,14 +79,15 @@ def export_adapted(folder: Path, adaptation: Adaptation, out: Path, how: str) ->
         weight.add_(offsets.get(key, 0))
     if OUTPUT_MATRIX in offsets:
         matrix = offsets[OUTPUT_MATRIX] + torch.eye(len(offsets[OUTPUT_MATRIX]))
-        _absorb(_output_layers(model), matrix, offsets[OUTPUT_BIAS])
+        _absorb(_output_layers(model, config), matrix, offsets[OUTPUT_BIAS])
     if adaptation.moves_features:
         width = len(offsets[BIAS]) if BIAS in offsets else model.frontend.output_size()
         layers, config = input_layers(model, config, width)
         _absorb(layers, *adaptable.feature_map(adaptation, width))
     model.normalize = adaptable.normaliser
     card: Tree = {"frontend_params": 0, "lm": None} | adaptable.card  # Older exports lack these.
-    card |= {"id": f"{card['id']}, {how}", "scores": {}}  # The rates were the unadapted model's.
+    scores = {f"{name}, as {card['id']}": rates for name, rates in card["scores"].items()}
+    card |= {"id": f"{card['id']}, {how}", "scores": scores}
     with tempfile.TemporaryDirectory() as scratch:
         copy_side_files(config, folder, Path(scratch))
         write_yaml(Path(scratch, CONFIG), config)
