@@ -1,5 +1,6 @@
 import shutil
 from itertools import count
+from string import ascii_uppercase
 
 import pytest
 import torch
@@ -23,6 +24,7 @@ ARCHITECTURES = {
         "normalize": None,
     },
     "gru": {"encoder_conf.rnn_type": "gru", "model_conf.ctc_weight": 1.0},
+    "gru_decoder": {"decoder_conf.rnn_type": "gru"},
     "features": {"frontend": None, "frontend_conf": {}, "input_size": 12},
 }
 CARD = {"format": 1, "id": "tiny", "longest_seconds": 5, "frontend_params": 0, "lm": None}
@@ -31,7 +33,7 @@ CARD = {"format": 1, "id": "tiny", "longest_seconds": 5, "frontend_params": 0, "
 @pytest.fixture(scope="session")
 def exports(tmp_path_factory):
     """Untrained models of each architecture. Their hypotheses are nonsense, but not empty."""
-    root, tokens = tmp_path_factory.mktemp("exports"), [*"EOTNIRSH", "<space>"]
+    root, tokens = tmp_path_factory.mktemp("exports"), [*ascii_uppercase, "<space>"]
     for name, values in ARCHITECTURES.items():
         torch.manual_seed(1)
         plain = {"frontend_conf.hop_length": 512, "token_type": "char"}

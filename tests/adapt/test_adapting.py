@@ -144,7 +144,7 @@ def test_every_method_adapts_each_speaker(own_export, data_dir):
     assert len(set(found.values())) == len(found)
 
 
-@pytest.mark.parametrize("name", ["conformer", "gru"])
+@pytest.mark.parametrize("name", ["conformer", "gru", "gru_decoder"])
 def test_stock_modules_adapt_and_are_left_as_they_were(name, exports, data_dir):
     model = Adaptable(exports[name])
     state = {key: value.clone() for key, value in model.state_dict().items()}

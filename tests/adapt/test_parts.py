@@ -20,6 +20,7 @@ from espnet_dies.adapt.training_speakers import summarise_voices
 from espnet_dies.asr.fast.beam_search import Hypothesis
 from espnet_dies.asr.frontend import Frontend, build_frontend
 from espnet_dies.files import read_yaml
+from espnet_dies.settings import Decoding
 
 FRONTEND = {"frontend": "default", "frontend_conf": {"n_mels": 80}}
 
@@ -54,11 +55,16 @@ def test_stock_decodes_a_folded_adaptation_as_we_apply_it(name, exports, recordi
 
 def test_the_likelihood_of_a_hypothesis_is_its_search_score(model):
     features = [np.random.default_rng(n).normal(0, 3, (n, 12)).astype("f") for n in (60, 140, 90)]
-    lists = model.decode(features, Adaptation(), 2)
+    lists = model.decode(features, Adaptation(), 3, Decoding(beam_size=30, penalty=-1))
     scores = model.score(features, Adaptation(), [[h.tokens for h in found] for found in lists])
-    for found, likelihoods in zip(lists, scores, strict=True):
-        expected = [h.score - 0.5 * (len(h.tokens) + 1) for h in found]
-        assert likelihoods.tolist() == pytest.approx(expected, abs=1e-3)
+    pairs = [
+        (float(likelihood), h.score + len(h.tokens) + 1)
+        for x, found, likelihoods in zip(features, lists, scores, strict=True)
+        for h, likelihood in zip(found, likelihoods, strict=True)
+        if 0 < len(h.tokens) < len(x) // 4  # One that runs out of frames has no <eos> scored.
+    ]
+    assert len(pairs) >= 2
+    np.testing.assert_allclose(*zip(*pairs, strict=True), atol=1e-3)
 
 
 @pytest.mark.parametrize("hertz", [500, 1500, 4000])

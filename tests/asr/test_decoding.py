@@ -6,8 +6,9 @@ import torch
 from espnet2.bin.asr_inference import Speech2Text
 from support import tiny_config
 
+from espnet_dies.asr.checkpoints import save
 from espnet_dies.asr.decoding import decode, decode_nbest, fit_decoding
-from espnet_dies.asr.model import build_stock, lecun_init, load_model, save
+from espnet_dies.asr.model import build_stock, lecun_init, load_model
 from espnet_dies.files import write_yaml
 from espnet_dies.settings import Decoding
 
