@@ -7,6 +7,7 @@ Usage: ./run.sh [--stage 10] [options]
 
 Stages, numbered as in asr.sh. Missing data and features are made whatever the stage.
   1-5 data   10 statistics and features   11 search   12 decoding   13 report   14 packing
+  15 adapting the chosen model to the test speakers, with --stop_stage 15
 
   --stage N          first stage (1)
   --stop_stage N     last stage (14)
@@ -25,6 +26,8 @@ Stages, numbered as in asr.sh. Missing data and features are made whatever the s
   --ngpu N           GPUs, which the workers share (0)
   --cmd "..."        a queue, such as "slurm.pl --mem 4G" (cmd.sh's, if there is one)
   --scheduler ADDR   a Dask scheduler to work on instead; --insecure true allows one without TLS
+  --sat true         stage 14 also makes chosen_sat by speaker-adaptive training; stage 15 uses it
+  --adapt_args "..." for stage 15, such as "--method cv folds=4"
   --dry_run          check everything, estimate time and disk, and stop
 EOF
 }
@@ -36,20 +39,20 @@ die() {
 
 stage=1 stop_stage=14 corpus=an4 an4=${AN4:-} config='' dies_args='' tag='' nj='' ngpu=0
 train_set='' valid_set='' test_sets='' dumpdir=dump feats_type=raw
-study='' cmd='' scheduler='' insecure=false dry_run=false
+study='' cmd='' scheduler='' insecure=false dry_run=false sat=false adapt_args=''
 while [ $# -gt 0 ]; do
     [[ $1 != --*=* ]] || set -- "${1%%=*}" "${1#*=}" "${@:2}"
     name=${1#--} && name=${name//-/_}
     case --${name} in
     --help | --_h) usage && exit ;;
-    --dry_run | --insecure)
+    --dry_run | --insecure | --sat)
         printf -v "${name}" true
         [[ ${2:-} != true && ${2:-} != false ]] || { printf -v "${name}" %s "$2" && shift; }
         shift
         ;;
     --stage | --stop_stage | --corpus | --an4 | --config | --dies_args | --tag | --nj | --ngpu | \
         --train_set | --valid_set | --test_sets | --dumpdir | --feats_type | --cmd | --scheduler | \
-        --study)
+        --study | --adapt_args)
         [ $# -ge 2 ] || die "$1 needs a value"
         printf -v "${name}" %s "$2"
         shift 2
@@ -138,7 +141,7 @@ else
     train=${data}/train_nodev valid=${data}/train_dev tests=("${data}/test")
     # This file is written last, and its paths are absolute, so it also shows a folder that has moved.
     first_wav=$(sed -n '1s/^[^ ]* //p' "${data}/test/wav.scp" 2>/dev/null || true)
-    if runs 1 5 || { runs 10 14 && [ ! -f "${first_wav}" ]; }; then
+    if runs 1 5 || { runs 10 15 && [ ! -f "${first_wav}" ]; }; then
         echo "Stages 1-5: data in ${data}"
         dies prepare "${corpus}" "${data}" ${an4:+--an4 "${an4}"}
     fi
@@ -168,7 +171,7 @@ elif runs 10; then
     echo "Stage 10: statistics and features in ${exp}"
     dies "${search[@]}" --cache_only
 fi
-if runs 12 14; then # It does only what is missing.
+if runs 12 15; then # It does only what is missing.
     echo "Stage 12: decoding ${tests[*]}"
     dies decode "${exp}" "${tests[@]/#/--data=}" --cmd "${decode_cmd}" "${machines[@]}"
 fi
@@ -182,6 +185,23 @@ fi
 if runs 14; then
     dies pack "${exp}/chosen" "${exp}/chosen.zip"
 fi
-if runs 12 14; then
+final=${exp}/chosen
+if "${sat}" && runs 14 15; then
+    final=${exp}/chosen_sat
+    if runs 14 || [ ! -f "${final}/model.pth" ]; then
+        dies sat "${exp}/chosen" "${final}" --train "${train}"
+        dies pack "${final}" "${final}.zip"
+    fi
+fi
+if runs 15; then
+    read -r -d '' -a options <<<"${adapt_args}" || true
+    [ ${#tests[@]} -gt 0 ] || tests=("${valid}")
+    for folder in "${tests[@]}"; do
+        echo "Stage 15: adapting ${final} to the speakers of ${folder}"
+        dies adapt "${final}" --data "${folder}" \
+            --out "${exp}/adapted/${final##*/}/$(basename "${folder}")" "${options[@]}"
+    done
+fi
+if runs 12 15; then
     echo "Chosen model: ${exp}/chosen"
 fi

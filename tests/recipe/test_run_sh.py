@@ -48,6 +48,12 @@ def test_stage_ranges_and_reruns(tmp_path):
     assert rows(exp) == table and trained == {path: path.stat().st_mtime_ns for path in trained}
     assert (exp / "chosen.zip").exists() and "test CER" in (exp / "RESULTS.md").read_text()
 
+    assert not (exp / "adapted").exists()
+    adapting = ("--stage", "15", "--stop_stage", "15", "--sat", "true")
+    said = run_sh(tmp_path, *options, *adapting, "--adapt_args", "--method sbr --supervised")
+    assert "\nCER " in said and (exp / "chosen_sat.zip").exists()
+    assert list(exp.glob("adapted/chosen_sat/test/*.npz"))
+
 
 def test_a_dry_run_makes_missing_data_and_trains_nothing(tmp_path):
     said = run_sh(tmp_path, *MINI, "--stage", "10", "--dry_run")
