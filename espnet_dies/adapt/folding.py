@@ -4,21 +4,16 @@ import tempfile
 from pathlib import Path
 
 import torch
-from espnet2.asr.encoder.rnn_encoder import RNNEncoder
-from espnet2.asr.preencoder.linear import LinearProjection
-from torch import Tensor
 
 from espnet_dies.adapt.adaptable import Adaptable
 from espnet_dies.adapt.adaptation import BIAS, OUTPUT_BIAS, OUTPUT_MATRIX, Adaptation
 from espnet_dies.asr.checkpoints import save
-from espnet_dies.asr.export import export_model
+from espnet_dies.asr.export import Layer, absorb, export_model, input_layers
 from espnet_dies.asr.fast.decoder import FastRNNDecoder
 from espnet_dies.asr.model import Model, copy_side_files
 from espnet_dies.errors import UserError
 from espnet_dies.files import Tree, read_yaml, write_yaml
 from espnet_dies.search.job import CONFIG, WEIGHTS
-
-type Layer = tuple[Tensor, Tensor]  # The weights that read some vector, and their bias.
 
 
 def _unfoldable(what: str) -> UserError:
@@ -26,22 +21,6 @@ def _unfoldable(what: str) -> UserError:
         f"this model has no layer to take in a transform of {what}; give the adaptation to "
         "'transcribe --adaptation', or adapt with --method map"
     )
-
-
-def input_layers(model: Model, config: Tree, width: int) -> tuple[list[Layer], Tree]:
-    """The layers that read the features. A model that has none gains one, in a new config."""
-    if model.preencoder is None and isinstance(model.encoder, RNNEncoder):
-        first = next(m for m in model.encoder.modules() if isinstance(m, torch.nn.RNNBase))
-        return [(w[0], w[2]) for w in first.all_weights[: 1 + first.bidirectional]], config
-    if model.preencoder is None:
-        sizes = {"input_size": width, "output_size": width, "dropout": 0.0}
-        config = config | {"preencoder": "linear", "preencoder_conf": sizes}
-        model.preencoder = LinearProjection(**sizes)
-        model.preencoder.linear_out.weight.copy_(torch.eye(width))
-        model.preencoder.linear_out.bias.zero_()
-    if not isinstance(model.preencoder, LinearProjection):
-        raise _unfoldable("the features")
-    return [(model.preencoder.linear_out.weight, model.preencoder.linear_out.bias)], config
 
 
 def _output_layers(model: Model, config: Tree) -> list[Layer]:
@@ -64,12 +43,6 @@ def _output_layers(model: Model, config: Tree) -> list[Layer]:
     return layers + [(layer.weight, layer.bias) for layer in linear]
 
 
-def _absorb(layers: list[Layer], matrix: Tensor, shift: Tensor) -> None:
-    for weight, bias in layers:
-        bias.add_(weight.double() @ shift.double())
-        weight.copy_(weight.double() @ matrix.double())
-
-
 @torch.no_grad()
 def export_adapted(folder: Path, adaptation: Adaptation, out: Path, how: str) -> None:
     """The adaptation must not clean the features."""
@@ -79,11 +52,13 @@ def export_adapted(folder: Path, adaptation: Adaptation, out: Path, how: str) ->
         weight.add_(offsets.get(key, 0))
     if OUTPUT_MATRIX in offsets:
         matrix = offsets[OUTPUT_MATRIX] + torch.eye(len(offsets[OUTPUT_MATRIX]))
-        _absorb(_output_layers(model, config), matrix, offsets[OUTPUT_BIAS])
+        absorb(_output_layers(model, config), matrix, offsets[OUTPUT_BIAS])
     if adaptation.moves_features:
+        if config["preencoder"] not in (None, "linear"):
+            raise _unfoldable("the features")
         width = len(offsets[BIAS]) if BIAS in offsets else model.frontend.output_size()
         layers, config = input_layers(model, config, width)
-        _absorb(layers, *adaptable.feature_map(adaptation, width))
+        absorb(layers, *adaptable.feature_map(adaptation, width))
     model.normalize = adaptable.normaliser
     card: Tree = {"frontend_params": 0, "lm": None} | adaptable.card  # Older exports lack these.
     scores = {f"{name}, as {card['id']}": rates for name, rates in card["scores"].items()}

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 from espnet2.asr.encoder.rnn_encoder import RNNEncoder
 from espnet2.asr.preencoder.linear import LinearProjection
+from torch import Tensor
 
 from espnet_dies.asr.checkpoints import save
 from espnet_dies.asr.decoding import fit_decoding
@@ -22,6 +23,28 @@ from espnet_dies.search.model_card import model_card
 from espnet_dies.settings import Decoding
 from espnet_dies.trees import with_values
 
+type Layer = tuple[Tensor, Tensor]  # The weights that read some vector, and their bias.
+
+
+def input_layers(model: Model, config: Tree, width: int) -> tuple[list[Layer], Tree]:
+    """The layers that read the features. A model that has none gains one, in a new config."""
+    if model.preencoder is None and isinstance(model.encoder, RNNEncoder):
+        first = next(m for m in model.encoder.modules() if isinstance(m, torch.nn.RNNBase))
+        return [(w[0], w[2]) for w in first.all_weights[: 1 + first.bidirectional]], config
+    if model.preencoder is None:
+        sizes = {"input_size": width, "output_size": width}
+        config = config | {"preencoder": "linear", "preencoder_conf": sizes}
+        model.preencoder = LinearProjection(**sizes)
+        model.preencoder.linear_out.weight.copy_(torch.eye(width))
+        model.preencoder.linear_out.bias.zero_()
+    return [(model.preencoder.linear_out.weight, model.preencoder.linear_out.bias)], config
+
+
+def absorb(layers: list[Layer], matrix: Tensor, shift: Tensor) -> None:
+    for weight, bias in layers:
+        bias.add_(weight.double() @ shift.double())
+        weight.copy_(weight.double() @ matrix.double())
+
 
 @torch.no_grad()
 def _fold_statistics(model: Model, config: Tree) -> Tree:
@@ -30,23 +53,8 @@ def _fold_statistics(model: Model, config: Tree) -> Tree:
     scale = 1 / norm.std if norm.norm_vars else torch.ones_like(norm.std)
     shift = -norm.mean * scale * norm.norm_means
     config = config | {"normalize": None, "normalize_conf": {}}
-    if model.preencoder is None and isinstance(model.encoder, RNNEncoder):
-        first = next(
-            module for module in model.encoder.modules() if isinstance(module, torch.nn.RNNBase)
-        )
-        layers = [(w[0], w[2]) for w in first.all_weights[: 1 + first.bidirectional]]
-    else:
-        if model.preencoder is None:
-            width = len(scale)
-            sizes = {"input_size": width, "output_size": width}
-            config |= {"preencoder": "linear", "preencoder_conf": sizes}
-            model.preencoder = LinearProjection(width, width)
-            model.preencoder.linear_out.weight.copy_(torch.eye(width))
-            model.preencoder.linear_out.bias.zero_()
-        layers = [(model.preencoder.linear_out.weight, model.preencoder.linear_out.bias)]
-    for weight, bias in layers:
-        bias.add_(weight.double() @ shift.double())
-        weight.mul_(scale)
+    layers, config = input_layers(model, config, len(scale))
+    absorb(layers, scale.diag(), shift)
     return config
 
 
