@@ -129,7 +129,7 @@ def _mismatches(tables: Mapping[Path, Mapping[str, object]]) -> list[str]:
 
 
 def read_listing(
-    folder: Path, problems: list[str], features: bool = False
+    folder: Path, problems: list[str], features: bool = False, transcribed: bool = True
 ) -> tuple[Path, dict[str, Source], dict[str, str], dict[str, str]]:
     """The file that lists the utterances, and their sources, texts and speakers."""
     listing = folder / "wav.scp"
@@ -145,10 +145,13 @@ def read_listing(
     if listing.name != FEATURES and (folder / "segments").exists():
         listing = folder / "segments"
         sources = _segments(listing, sources, problems)
-    texts, speakers = read_table(folder / "text", problems), {}
+    has_text = transcribed or ((folder / "text").exists() and (folder / "text").stat().st_size)
+    texts, speakers = read_table(folder / "text", problems) if has_text else {}, {}
+    if not transcribed:
+        texts = dict.fromkeys(sources, "") | texts
     if (folder / "utt2spk").exists():
         speakers = read_table(folder / "utt2spk", problems, "speaker")
-    if texts and not any(texts.values()):
+    if transcribed and texts and not any(texts.values()):
         problems.append(f"{folder / 'text'}: has ids but no words; write 'id transcript'")
     problems += _mismatches(
         {listing: sources, folder / "text": texts, folder / "utt2spk": speakers}
@@ -168,13 +171,14 @@ def _measure(source: Source, is_features: bool) -> tuple[float, str, int | None]
     return seconds, hashlib.sha256(matrix.tobytes()).hexdigest(), matrix.shape[1]
 
 
-def read_data_dir(folder: Path, features: bool = False) -> DataSet:
+def read_data_dir(folder: Path, features: bool = False, transcribed: bool = True) -> DataSet:
     """Reads all the audio too, and reports every problem at once.
 
     `feats.scp` is read in place of `wav.scp` if `features` are wanted, or if there is no other.
+    Unless it must be `transcribed`, an utterance that `text` lacks has an empty one.
     """
     problems: list[str] = []
-    listing, sources, texts, speakers = read_listing(folder, problems, features)
+    listing, sources, texts, speakers = read_listing(folder, problems, features, transcribed)
     recordings, utterances, faults = defaultdict(list), {}, dict[str, UserError]()
     widths: dict[str, int | None] = {}
     for key, source in sources.items():
