@@ -11,8 +11,7 @@ from espnet2.legacy.nets.scorers.ctc import CTCPrefixScorer
 from espnet2.legacy.nets.scorers.length_bonus import LengthBonus
 
 from espnet_dies.asr.batches import by_length, pad
-from espnet_dies.asr.fast.beam_search import Hypothesis, beam_search
-from espnet_dies.asr.fast.decoder import FastRNNDecoder
+from espnet_dies.asr.fast.beam_search import Hypothesis, beam_search, is_batched
 from espnet_dies.asr.fast.encoder import FastRNNEncoder
 from espnet_dies.asr.model import Model, evaluating
 from espnet_dies.asr.teaching import encoder_output
@@ -71,11 +70,10 @@ def _search(
 ) -> list[list[Hypothesis]]:
     encoded, frames = _encode(model, matrices)
     plain = not (settings.maxlenratio or settings.minlenratio or settings.normalize_length)
-    plain &= _language_model(model, settings) is None
-    if plain and (settings.ctc_weight == 1 or isinstance(model.decoder, FastRNNDecoder)):
+    if plain and (settings.ctc_weight == 1 or is_batched(model.decoder)):
         logits = None if model.ctc is None else model.ctc.ctc_lo(encoded)
-        lengths = frames.numpy()
-        return beam_search(model.decoder, logits, encoded, lengths, model.eos, settings, nbest)
+        heard, lm = (logits, encoded, frames.numpy()), _language_model(model, settings)
+        return beam_search(model.decoder, *heard, model.eos, settings, nbest, lm)
     search = _stock_search(model, settings)
     found = (
         search(x[:length], settings.maxlenratio, settings.minlenratio)

@@ -11,6 +11,7 @@ from espnet_dies.asr.fast import ctc_prefix, decoder_kernels
 from espnet_dies.asr.fast.decoder import FastRNNDecoder, uniform_attention
 from espnet_dies.asr.fast.decoder_kernels import Trace
 from espnet_dies.asr.fast.simd import Array, array, round_up
+from espnet_dies.asr.fast.transformer_scorer import TransformerScorer
 from espnet_dies.settings import Decoding
 
 PRE_BEAM_RATIO = 1.5
@@ -74,6 +75,25 @@ class _CTCScorer:
         self.state = ctc_prefix.extend(*self.given, parents, tokens, self.next)
 
 
+class _LanguageScorer:
+    def __init__(self, model: Any, count: int) -> None:
+        self.model, self.states = model, [None] * count
+        self.history = torch.zeros(count, 0, dtype=torch.long)
+
+    def score(self, utterances: Array, last: Array) -> Array:
+        self.history = torch.column_stack([self.history, torch.from_numpy(last)])
+        scores, self.states = self.model.batch_score(self.history, self.states, self.history)
+        return array(scores)
+
+    def keep(self, parents: Array, tokens: Array) -> None:
+        self.history, self.states = self.history[parents], [self.states[row] for row in parents]
+
+
+def is_batched(decoder: Any) -> bool:
+    """Whether `beam_search` takes this decoder."""
+    return isinstance(decoder, FastRNNDecoder) or TransformerScorer.scores(decoder)
+
+
 def _best_per_utterance(scores: Array, utterances: Array, beam: int) -> tuple[Array, Array]:
     """Rows and tokens of each utterance's best candidates. `utterances` is sorted."""
     _, firsts, group = np.unique(utterances, return_index=True, return_inverse=True)
@@ -88,17 +108,23 @@ def _best_per_utterance(scores: Array, utterances: Array, beam: int) -> tuple[Ar
 
 @torch.no_grad()
 def beam_search(
-    decoder: FastRNNDecoder | None,
+    decoder: Any,
     ctc_logits: Tensor | None,
     encoded: Tensor,
     frames: Array,
     eos: int,
     settings: Decoding,
     nbest: int,
+    language_model: Any = None,
 ) -> list[list[Hypothesis]]:
     """Each utterance's best hypotheses, best first. Length ratios must be at their defaults."""
     count, beam, weight = len(frames), settings.beam_size, settings.ctc_weight
-    attention = _DecoderScorer(decoder, encoded, frames) if decoder and weight < 1 else None
+    is_rnn, full = isinstance(decoder, FastRNNDecoder), list[tuple[float, Any]]()
+    if weight < 1:
+        kind = _DecoderScorer if is_rnn else TransformerScorer
+        full.append((1 - weight, kind(decoder, encoded, frames)))
+    if language_model is not None:
+        full.append((settings.lm_weight, _LanguageScorer(language_model, count)))
     ctc = _CTCScorer(ctc_logits, frames, eos) if ctc_logits is not None and weight else None
     utterances, last, scores = np.arange(count), np.full(count, eos), np.zeros(count)
     history = np.zeros((count, 0), np.int64)
@@ -106,11 +132,13 @@ def beam_search(
     best_score, to_beat = np.full((2, count), -np.inf)
     best_by_length = np.full((count, frames.max() + END_LENGTHS + 3), np.nan)
     for step in range(frames.max()):
-        gains: Any = (1 - weight) * attention.score(utterances, last) if attention else 0
+        gains: Any = sum(share * scorer.score(utterances, last) for share, scorer in full)
         if ctc:
             ctc_gains = weight * ctc.score(utterances, last)
-            if attention and (wide := int(PRE_BEAM_RATIO * beam)) < ctc_gains.shape[1]:
-                ctc_gains[gains < np.partition(gains, -wide)[:, -wide, None]] = -np.inf
+            if weight < 1 and (wide := int(PRE_BEAM_RATIO * beam)) < ctc_gains.shape[1]:
+                pruned = gains < np.partition(gains, -wide)[:, -wide, None]
+                pruned[:, eos] &= is_rnn  # Stock's search for other decoders always tries it.
+                ctc_gains[pruned] = -np.inf
             gains = gains + ctc_gains
         candidates = scores[:, None] + gains + settings.penalty
         parents, last = _best_per_utterance(candidates, utterances, beam)
@@ -131,7 +159,8 @@ def beam_search(
                 to_beat[utterance] = found[-1].score
         recent = best_by_length[:, step + 1 : step + 1 + END_LENGTHS]
         done = (recent < best_score[:, None] - END_MARGIN).all(1)
-        if settings.penalty <= 0:  # Scores only fall, so a beam that is behind stays behind.
+        if settings.penalty <= 0 <= settings.lm_weight:
+            # Scores only fall, so a beam that is behind stays behind.
             ahead = ~ended & (scores > to_beat[utterances])
             done |= np.bincount(utterances[ahead], minlength=count) == 0
 
@@ -139,7 +168,7 @@ def beam_search(
         if not going.any():
             break
         utterances, last, scores, history = (x[going] for x in (utterances, last, scores, history))
-        for scorer in (attention, ctc):
+        for scorer in (*(scorer for _, scorer in full), ctc):
             if scorer:
                 scorer.keep(parents[going], last)
     return best
