@@ -6,4 +6,5 @@ cd "$(dirname "$0")"
 # shellcheck source=local/python.sh
 . local/python.sh
 find_python "${PWD}"
-exec "${python}" -m pytest "$@"
+export OMP_NUM_THREADS=1
+exec "${python}" -m pytest -n auto --maxprocesses 4 --dist loadfile "$@"

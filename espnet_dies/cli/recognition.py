@@ -10,7 +10,7 @@ from typer import Argument, Option
 from espnet_dies.cli.app import Exported, app
 from espnet_dies.errors import UserError, examples
 
-Train = Annotated[Path, Option(help="The model's training set, with utt2spk.")]
+Speakers = Annotated[Path, Option(help="The model's training set, with utt2spk.")]
 NewExport = Annotated[Path, Argument(help="Receives the new export.")]
 
 
@@ -128,7 +128,7 @@ def fold(
 
 
 @app.command()
-def voices(model: Exported, train: Train) -> None:
+def voices(model: Exported, train: Speakers) -> None:
     """Learn the training speakers' eigenvoices, clusters and mean, for 'adapt' to use."""
     from espnet_dies.adapt import commands
     from espnet_dies.adapt.storage import VOICES
@@ -141,7 +141,7 @@ def voices(model: Exported, train: Train) -> None:
 def sat(
     model: Exported,
     out: NewExport,
-    train: Train,
+    train: Speakers,
     epochs: Annotated[int, Option(min=1, max=10000)] = 8,
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
 ) -> None:
