@@ -3,11 +3,12 @@
 import argparse
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import decoding, phonemes, searching, training
 from espnet_dies.corpus.an4 import prepare_an4
-from espnet_dies.tables import markdown_table
+from espnet_dies.tables import Table, markdown_table
 
 PARTS = (
     "training",
@@ -39,7 +40,7 @@ def main() -> None:
         def model() -> Path:
             return options.model or searching.trained_model(work)
 
-        tables = {
+        tables: dict[str, Callable[[], Table]] = {
             "training": lambda: training.against_stock(work, options.every),
             "teaching": lambda: training.with_teacher(work, options.every),
             "decoding": lambda: decoding.against_stock(model(), work / "data/test"),

@@ -119,8 +119,8 @@ def _genes(asr: Tree) -> Iterator[tuple[str, Tree]]:
         ):
             continue
         if key in ("num_layers", "num_blocks"):
-            if span := _depths(asr, f"{part}coder", int(value)):
-                yield name, {"path": path, "range": span, "type": "int"}
+            if depths := _depths(asr, f"{part}coder", int(value)):
+                yield name, {"path": path, "range": depths, "type": "int"}
         elif key.endswith("_kernel") and value % 2 and value > 3:
             yield name, {"path": path, "range": [3, 2 * value + 1], "type": "odd"}
         elif key in ("dropout", "dropout_rate") and 0.02 <= value <= 0.5:

@@ -17,7 +17,7 @@ from espnet_dies.asr.fast.simd import Array, array
 
 def _heads(attention: Any, x: Tensor) -> Tensor:
     """(batch, time, width) to (batch, heads, time, width of a head)."""
-    return x.unflatten(2, (attention.h, -1)).transpose(1, 2)
+    return torch.unflatten(x, 2, (attention.h, -1)).transpose(1, 2)
 
 
 def _memory(attention: Any, x: Tensor) -> Tensor:
