@@ -23,7 +23,7 @@ finish:
 
 teaching: {mu: 0.2, lam: 0.3, temperature: 2, ctc: 0.5, input: augmented}
 augment: {stretch: 0.3, warp: 0.08, time_mask: 0.05, band_mask: 0.15, splice: 0.6}
-training: {muon: true, lecun_init: true, shuffle: 0.3, inherited_rate: 0.25, refit: true}
+training: {muon: true, lecun_init: true, shuffle: 0.3, inherited_rate: 0.25}
 
 genes:
     eunits:

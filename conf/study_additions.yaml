@@ -1,4 +1,4 @@
-# The default search at a small scale, without each of its additions in turn.
+# The default search at a small scale, with each addition switched in turn.
 search: search.yaml
 overrides:
     asr.encoder_conf.hidden_size: 64
@@ -12,7 +12,7 @@ arms:
     default:
     no-teaching: {mode: cma}
     no-inheritance: {inherit.weights: false}
-    no-refit: {training.refit: false}
+    refit: {training.refit: true}
     no-splicing: {augment.splice: 0}
     no-early-stop: {early_stop.after: 0}
     no-muon: {training.muon: false}

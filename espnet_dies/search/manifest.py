@@ -39,7 +39,7 @@ def make_manifest(request: Request, train: DataSet, valid: DataSet) -> Tree:
 
 
 def as_begun(request: Request, run: RunDirectory) -> Request:
-    """The presets turn `training.refit` on, but a search of format 1 must go on without it."""
+    """Some presets turn `training.refit` on, but a search of format 1 must go on without it."""
     if not run.manifest_file.exists() or run.manifest()["format"] > 1:
         return request
     training = request.config.training.model_copy(update={"refit": False})
