@@ -3,12 +3,11 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 from espnet_dies.files import read_json, write_json
 from espnet_dies.search import tasks
 from espnet_dies.search.breeding import finalists, finish_sizes, initial_individual
-from espnet_dies.search.config import count_of
+from espnet_dies.search.config import count_of, originals
 from espnet_dies.search.experiment import Experiment
 from espnet_dies.search.records import Individual, Result
 
@@ -49,7 +48,9 @@ class Schedule:
         write_json(self._clock, {"seconds": self.elapsed})
 
     def _work(self, count: int, epochs: int, taught: bool = True) -> float:
-        factor = TEACHER_FACTOR if taught and self._experiment.config.mode != "cma" else 1
+        config = self._experiment.config
+        # An outside teacher is in the initial epoch's time already.
+        factor = TEACHER_FACTOR if taught and config.mode != "cma" and not originals(config) else 1
         return math.ceil(count / self._experiment.workers) * (epochs * factor + OVERHEAD_EPOCHS)
 
     @property
@@ -82,7 +83,7 @@ class Schedule:
     def time_an_epoch(self) -> float:
         experiment = self._experiment
         job = experiment.job(initial_individual(experiment, self.initial_epochs))
-        return experiment.executor.submit(tasks.epoch_seconds, replace(job, teacher=None)).result()
+        return experiment.executor.submit(tasks.epoch_seconds, job).result()
 
     def estimate(self) -> float:
         """Seconds for the whole search, if all models were as slow as the initial one."""
