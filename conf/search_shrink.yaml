@@ -13,7 +13,7 @@ objective: {loss_weight: 20}
 teacher_rule: best
 inherit: {weights: true, epochs: 30%}
 early_stop: {after: 0.5}
-finish: {epochs: 300%, values: {training.inherited_rate: 1}}
+finish: {epochs: 900%, values: {training.inherited_rate: 1}}
 
 teaching: {mu: 0.3, lam: 0.3, temperature: 2, ctc: 0.5, input: augmented}
 augment: {stretch: 0.25, warp: 0.08, time_mask: 0.04, band_mask: 0.15, splice: 0.6}
