@@ -7,6 +7,13 @@ from pydantic import BaseModel, ValidationError
 from espnet_dies.errors import UserError, suggest
 
 
+def key_and_text(override: str, example: str) -> tuple[str, str]:
+    key, equals, text = override.partition("=")
+    if not (key and equals):
+        raise UserError(f"'{override}': an override is written key=value, such as {example}")
+    return key, text
+
+
 def _fields_at(kind: Any, place: tuple[int | str, ...]) -> list[str]:
     for key in place:
         is_model = isinstance(kind, type) and issubclass(kind, BaseModel)

@@ -60,7 +60,7 @@ def export_adapted(folder: Path, adaptation: Adaptation, out: Path, how: str) ->
         layers, config = input_layers(model, config, width)
         absorb(layers, *adaptable.feature_map(adaptation, width))
     model.normalize = adaptable.normaliser
-    card: Tree = {"frontend_params": 0, "lm": None} | adaptable.card  # Older exports lack these.
+    card = dict(adaptable.card)
     scores = {f"{name}, as {card['id']}": rates for name, rates in card["scores"].items()}
     card |= {"id": f"{card['id']}, {how}", "scores": scores}
     with tempfile.TemporaryDirectory() as scratch:

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from espnet_dies.errors import UserError, suggest
 from espnet_dies.files import Tree, parse_yaml
 from espnet_dies.settings import Settings
-from espnet_dies.validation import validate
+from espnet_dies.validation import key_and_text, validate
 
 type Part = Literal[
     "warp", "echo", "noise", "mean", "bias", "diagonal", "block", "full", "voices", "clusters",
@@ -83,8 +83,6 @@ def read_method(name: str = "default", overrides: Sequence[str] = ()) -> Method:
         raise UserError(f"--method {name}: no such method; {suggest(name, METHODS)}")
     tree = dict(METHODS[name])
     for override in overrides:
-        key, equals, text = override.partition("=")
-        if not (key and equals):
-            raise UserError(f"'{override}': a setting is written key=value, such as folds=3")
+        key, text = key_and_text(override, "folds=3")
         tree[key] = parse_yaml(text, override)
     return validate(Method, tree, f"method {name}")

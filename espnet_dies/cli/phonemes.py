@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from espnet_dies.cli.app import Workers, app
+from espnet_dies.cli.app import Overrides, Workers, app
 from espnet_dies.cli.commands import Corpus
 from espnet_dies.errors import UserError
 
@@ -62,7 +62,7 @@ def train(
     train: Annotated[Path, Option(help="A data directory of labelled phone segments.")],
     valid: Annotated[Path, Option(help="Another, on which the best classifier is chosen.")],
     exp: Annotated[Path, Option(help="The run directory. Finished runs there are kept.")],
-    overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...")] = None,
+    overrides: Overrides = None,
     test: Annotated[Path | None, Option(help="A third, which is only scored.")] = None,
     only: Methods = None,
     nj: Workers = None,

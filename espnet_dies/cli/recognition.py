@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from espnet_dies.cli.app import Exported, app
+from espnet_dies.cli.app import Exported, Overrides, app
 from espnet_dies.errors import UserError, examples
 
 Speakers = Annotated[Path, Option(help="The model's training set, with utt2spk.")]
@@ -82,7 +82,7 @@ def transcribe(
 def adapt(
     model: Exported,
     data: Annotated[Path, Option(help="A data directory. It needs no transcripts.")],
-    settings: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...")] = None,
+    settings: Overrides = None,
     method: Annotated[
         str, Option(help="Such as foldable, vtln, cmllr, mllr, map or cv; see docs/adaptation.md.")
     ] = "default",

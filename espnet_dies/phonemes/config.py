@@ -17,7 +17,7 @@ from espnet_dies.phonemes.inventory import CLASS_OF
 from espnet_dies.phonemes.network import Network
 from espnet_dies.settings import Settings, Share
 from espnet_dies.trees import with_values
-from espnet_dies.validation import validate
+from espnet_dies.validation import key_and_text, validate
 
 PRESETS = Path(__file__).parent / "conf"
 MAX_POPULATION_WEIGHTS = 10_000_000
@@ -152,9 +152,7 @@ def read_config(
         source = presets[preset]
     tree = read_yaml(source)
     for override in overrides:
-        key, equals, text = override.partition("=")
-        if not (key and equals):
-            raise UserError(f"'{override}': an override is written key=value, such as seeds=[0]")
+        key, text = key_and_text(override, "seeds=[0]")
         tree = with_values(tree, {key: parse_yaml(text, override)})
     config = validate(Comparison, tree, source)
     listed = {key: value for key, value in config.methods.items() if value is not None}

@@ -63,9 +63,9 @@ def write_segments(folder: Path, recordings: Sequence[Recording], origin: str) -
 
 def read_segments(folder: Path, needs_labels: bool = True) -> Segments:
     problems, text = list[str](), folder / "text"
-    _, sources, texts, _ = read_listing(folder, problems)
-    if not (needs_labels or text.exists()):
-        problems = [problem for problem in problems if not problem.startswith(f"{text}: ")]
+    labelled = needs_labels or text.exists()
+    _, sources, texts, _ = read_listing(folder, problems, transcribed=labelled)
+    texts = texts if labelled else {}
     refuse(problems)
     refuse(
         [

@@ -52,7 +52,7 @@ def model_card(card: Tree, decoding: Decoding, config: Tree) -> str:
         reader, speech = "kaldiio", 'kaldiio.load_mat("feats.ark:17")'
     else:
         reader, speech = "soundfile", 'soundfile.read("speech.wav")[0]'
-    frozen, has_lm = card["frontend_params"], card["lm"]
+    frozen, has_lm = card.get("frontend_params"), card.get("lm")  # Older exports lack both.
     options = decoding.model_dump(exclude_defaults=True) | {"ctc_weight": decoding.ctc_weight}
     rates = [[name, f"{s['cer']:.2f}", f"{s['wer']:.2f}"] for name, s in card["scores"].items()]
     data = [[part, d["name"], f"{d['utterances']:,}"] for part, d in card["data"].items()]

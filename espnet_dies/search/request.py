@@ -13,7 +13,7 @@ from espnet_dies.recipe import PRESETS
 from espnet_dies.search.config import NOT_RECORDED, SearchConfig
 from espnet_dies.settings import Decoding
 from espnet_dies.trees import merged, with_values
-from espnet_dies.validation import validate
+from espnet_dies.validation import key_and_text, validate
 
 TEXT_KEYS = ("asr_config", "decode_config", "teacher", "parent", "lm")
 MOST_EXTENSIONS = 20
@@ -70,9 +70,7 @@ def as_override(item: tuple[str, Any]) -> str:
 
 
 def _override(tree: Tree, override: str) -> Tree:
-    key, equals, text = override.partition("=")
-    if not (key and equals):
-        raise UserError(f"'{override}': an override is written key=value, such as generations=5")
+    key, text = key_and_text(override, "generations=5")
     value = text if key in TEXT_KEYS and text != "null" else parse_yaml(text, override)
     values = {key: value}
     if key.startswith("finish.values."):  # The rest of the key is a path, kept whole.
