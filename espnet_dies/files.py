@@ -39,9 +39,9 @@ def write(path: Path, content: str | bytes) -> None:
         stream.write(content.encode() if isinstance(content, str) else content)
 
 
-def digest(path: Path) -> str:
+def digest(path: Path, length: int = 16) -> str:
     with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:length]
 
 
 def user_path(text: str | Path) -> Path:

@@ -9,13 +9,10 @@ import numpy as np
 from espnet_dies.adapt.adaptable import Adaptable
 from espnet_dies.adapt.recordings import speaker_of
 from espnet_dies.asr.batches import by_length
-from espnet_dies.asr.tokens import UNKNOWN
 from espnet_dies.corpus.data_dir import DataSet
 from espnet_dies.corpus.feature_cache import Matrix
-from espnet_dies.errors import UserError
 
 BATCH_FRAMES = 7000  # With padding.
-MOST_UNKNOWN = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +29,7 @@ def hear(
     model: Adaptable, data: DataSet, references: Mapping[str, str] | None = None
 ) -> list[Speech]:
     taught = {key: model.tokens.encode(text) for key, text in (references or {}).items()}
-    tokens = [token for ids in taught.values() for token in ids]
-    if (unknown := tokens.count(model.model.token_list.index(UNKNOWN))) > MOST_UNKNOWN * len(
-        tokens
-    ):
-        raise UserError(
-            f"{data.folder / 'text'}: the model lacks {unknown:,} of its {len(tokens):,} tokens; "
-            "write it in the case and alphabet of the training text"
-        )
+    model.tokens.check_coverage((references or {}).values(), data.folder)
     return [
         Speech(u.id, speaker_of(u), u.digest, u.seconds, x, taught.get(u.id))
         for u, x in zip(data.utterances, model.frontend.over(data), strict=True)

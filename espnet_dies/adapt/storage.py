@@ -16,7 +16,7 @@ from torch import Tensor
 
 from espnet_dies.adapt.adaptation import Adaptation, Knobs
 from espnet_dies.errors import UserError
-from espnet_dies.files import Tree, write
+from espnet_dies.files import Tree, digest, write
 from espnet_dies.search.job import WEIGHTS
 
 FORMAT = 1
@@ -26,8 +26,7 @@ LONGEST_NAME = 48  # Characters of up to four bytes, well within a file name's 2
 
 
 def _model_digest(model: Path) -> str:
-    with (model / WEIGHTS).open("rb") as weights:
-        return hashlib.file_digest(weights, "sha256").hexdigest()
+    return digest(model / WEIGHTS, 64)
 
 
 def _write(path: Path, kind: str, model: Path, arrays: Mapping[str, Tensor], facts: Tree) -> None:

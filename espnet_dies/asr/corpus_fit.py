@@ -8,17 +8,17 @@ import sentencepiece
 from espnet_dies.asr.features import cached_features, write_statistics
 from espnet_dies.asr.frontend import build_frontend
 from espnet_dies.asr.model import SIDE_FILES, STATS, count_parameters, resolve, side_files
-from espnet_dies.asr.tokens import UNKNOWN, Tokens
+from espnet_dies.asr.tokens import Tokens
 from espnet_dies.corpus.audio import native_rate
 from espnet_dies.corpus.data_dir import DataSet
-from espnet_dies.errors import UserError, examples, reason
+from espnet_dies.errors import UserError, reason
 from espnet_dies.files import Tree, read_text, user_path, write, write_json
 from espnet_dies.inputs import is_pretrained
 from espnet_dies.search.config import SearchConfig
 from espnet_dies.search.job import FRONTEND_SIZE
 from espnet_dies.trees import with_values
 
-MAX_UNKNOWN_SHARE = 0.05
+MAX_UNKNOWN_IN_DEV = 0.5
 
 
 def _fit_input(config: Tree, train: DataSet, base: Path) -> Tree:
@@ -49,18 +49,6 @@ def _train_bpe(train: DataSet, size: int, mode: str) -> bytes:
         said = reason(error).rpartition("] ")[2]
         raise UserError(f"nbpe: {size} does not suit {train.folder} ({said}); change it") from None
     return model.getvalue()
-
-
-def _check_coverage(tokens: Tokens, listed: list[str], data: DataSet, share: float) -> None:
-    known = set(listed) - {UNKNOWN}
-    pieces = [piece for text in data.texts.values() for piece in tokens.split(text)]
-    unknown = [piece for piece in pieces if piece not in known]
-    if len(unknown) > share * len(pieces):
-        raise UserError(
-            f"{data.folder / 'text'}: {len(unknown) / len(pieces):.0%} of its tokens "
-            f"({examples(sorted(set(unknown)), 8)}) are unknown to the model; "
-            "match the letter case and alphabet of its token list"
-        )
 
 
 def _fit_tokens(config: Tree, search: SearchConfig, train: DataSet, base: Path) -> Tree:
@@ -94,8 +82,8 @@ def fit_to_data(
         config = with_values(config, {key: SIDE_FILES[key]})
     config = _fit_tokens(_fit_input(config, train, base), search, train, base)
     tokens = Tokens(resolve(config, base))
-    _check_coverage(tokens, config["token_list"], train, MAX_UNKNOWN_SHARE)
-    _check_coverage(tokens, config["token_list"], valid, 0.5)
+    tokens.check_coverage(train.texts.values(), train.folder)
+    tokens.check_coverage(valid.texts.values(), valid.folder, MAX_UNKNOWN_IN_DEV)
     features = cached_features(search.searched(train), config, cache)
     cached_features(valid, config, cache)
     if config["normalize"] == "global_mvn" and STATS not in side_files(config):

@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from espnet2.text.build_tokenizer import build_tokenizer
 from espnet2.text.cleaner import TextCleaner
 from espnet2.text.token_id_converter import TokenIDConverter
 
+from espnet_dies.errors import UserError, examples
 from espnet_dies.files import Tree
 
 BLANK, UNKNOWN, BOUNDARY = "<blank>", "<unk>", "<sos/eos>"
+MAX_UNKNOWN = 0.05
 
 
 class Tokens:
@@ -32,6 +35,19 @@ class Tokens:
     def decode(self, ids: Sequence[int]) -> str:
         tokens = self._converter.ids2tokens([token for token in ids if token != 0])
         return " ".join(self._tokenizer.tokens2text(tokens).split())
+
+    def check_coverage(
+        self, texts: Iterable[str], folder: Path, share: float = MAX_UNKNOWN
+    ) -> None:
+        known = set(self._converter.token_list) - {UNKNOWN}
+        pieces = [piece for text in texts for piece in self.split(text)]
+        unknown = [piece for piece in pieces if piece not in known]
+        if len(unknown) > share * len(pieces):
+            raise UserError(
+                f"{folder / 'text'}: {len(unknown) / len(pieces):.0%} of its tokens "
+                f"({examples(sorted(set(unknown)), 8)}) are unknown to the model; "
+                "match the letter case and alphabet of its token list"
+            )
 
     def list_for(self, texts: Iterable[str]) -> list[str]:
         """A token list in `asr.sh`'s order: the most frequent first."""
