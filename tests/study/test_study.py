@@ -54,8 +54,9 @@ def test_the_presets():
     assert {(c.request.config.mode, c.request.config.population) for c in cells} == {
         (mode, size) for mode in ("cma", "enc", "dec", "enc+dec") for size in (15, 25, 50)
     }
-    cells = read_study("study_additions", [])
-    assert len({repr(cell.request.identity()) for cell in cells}) == len(cells) > 3
+    for preset in ("study_additions", "study_pilot"):
+        cells = read_study(preset, [])
+        assert len({repr(cell.request.identity()) for cell in cells}) == len(cells) > 3
 
 
 @pytest.mark.parametrize(
