@@ -90,15 +90,17 @@ def make_blueprint(config: SearchConfig, asr: Tree, source: object) -> Blueprint
         for path in gene.paths:
             if owners.setdefault(path, name) != name:
                 problems.append(f"{source}: genes {owners[path]} and {name} share {path}; keep one")
-    for path in config.finish.values:
-        if path not in known:
-            problems.append(f"{source}: finish.values.{path}: unknown; {suggest(path, known)}")
+    finishes = {"finish": config.finish.values, "finish.relay": config.finish.relay.values}
+    for key, values in finishes.items():
+        for path in (path for path in values if path not in known):
+            problems.append(f"{source}: {key}.values.{path}: unknown; {suggest(path, known)}")
     if not (genes or problems) and config.generations:
         problems.append(f"{source}: genes: nothing evolves; list a gene, or set generations=0")
     refuse(problems)
     blueprint = Blueprint(asr, learning, Genome(genes), fixed)
     box = blueprint.genome.box
-    for corner, values in ((box.low, {}), (box.high, {}), (box.start, config.finish.values)):
+    starts = ((box.start, values) for values in finishes.values())
+    for corner, values in ((box.low, {}), (box.high, {}), *starts):
         try:
             blueprint.build(blueprint.genome.express(corner), values)
         except UserError as error:

@@ -1,6 +1,5 @@
 """Who is in each generation: genes within the budget, teacher, parent and early trial."""
 
-import math
 import statistics
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from espnet_dies.evolution.genes import Vector
-from espnet_dies.evolution.selection import Point, choose_model, choose_parent, choose_teacher
+from espnet_dies.evolution.selection import Point, choose_parent, choose_teacher
 from espnet_dies.search.config import SearchConfig, originals
 from espnet_dies.search.experiment import Experiment
 from espnet_dies.search.job import Trial
@@ -41,7 +40,7 @@ def possible_parents(config: SearchConfig, ancestors: Sequence[Result]) -> list[
     return points(kin, config.objective.loss_weight)
 
 
-def _parent(config: SearchConfig, ancestors: Sequence[Result], size: int) -> str | None:
+def parent_among(config: SearchConfig, ancestors: Sequence[Result], size: int) -> str | None:
     if not config.inherit.weights:
         return "original" if config.parent else None
     parent = choose_parent(possible_parents(config, ancestors), size)
@@ -119,58 +118,8 @@ def children(
                 genes=experiment.blueprint.genome.express(vector, noise),
                 values=_epochs(experiment, epochs),
                 teacher=teacher,
-                parent=_parent(config, ancestors, size),
+                parent=parent_among(config, ancestors, size),
                 trial=_trial(config, ancestors, size, epochs),
-            )
-        )
-    return individuals
-
-
-def finish_sizes(config: SearchConfig) -> list[int | None]:
-    """Largest first. None stands for the best model as it is."""
-    budget = config.max_params
-    sizes = {min(size, budget or size) for size in config.finish.sizes}
-    return [*sorted(sizes, reverse=True)] or [None]
-
-
-def finalists(
-    experiment: Experiment, last: int, ancestors: Sequence[Result], epochs: int
-) -> list[Individual]:
-    """For each size, the best chromosome within it, widened to use it, and trained for longer."""
-    config, sizer = experiment.config, experiment.sizer
-    evolved = {r.id: r for r in ancestors if r.individual.kind != "original"}
-    found, individuals = points(evolved.values(), config.objective.loss_weight), []
-    averaging = {
-        "max_epoch": epochs,
-        "patience": None,
-        "best_model_criterion": [["train", "loss", "min"]],
-        "keep_nbest_models": min(config.finish.average, math.ceil(epochs / 10)),
-    }
-    for k, size in enumerate(finish_sizes(config)):
-        best = choose_model(found, size or config.max_params) or min(found, key=lambda p: p.cost)
-        model = evolved[best.id].individual
-        vector, genes = np.array(model.vector), model.genes
-        if budget := size or (config.max_params if best.cost > (config.max_params or 0) else None):
-            noise = np.array(model.noise) if model.noise else None
-            vector = sizer.fill(vector, budget, noise)
-            if sizer.size(vector, noise) > budget:  # The initial chromosome is known to fit.
-                noise, vector = None, sizer.fill(experiment.blueprint.genome.box.start, budget)
-            genes = experiment.blueprint.genome.express(vector, noise)
-        values = averaging | config.finish.values
-        listed = experiment.blueprint.genome.genes
-        genes = {name: values.get(listed[name].paths[0], value) for name, value in genes.items()}
-        individuals.append(
-            Individual(
-                id=f"g{last:02}-final{k}",
-                generation=last + 1,
-                kind="finalist",
-                vector=vector.tolist(),
-                genes=genes,
-                values=values,
-                teacher=teacher_among(config, ancestors)
-                if values.get("teaching.mu") != 0
-                else None,
-                parent=_parent(config, ancestors, budget) if budget else best.id,
             )
         )
     return individuals

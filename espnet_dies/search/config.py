@@ -80,11 +80,19 @@ class EarlyStop(Settings):
     margin: float = Field(default=1.1, gt=0)
 
 
+class Relay(Settings):
+    """When time is short, each finalist after the first descends from the one before it."""
+
+    epochs: Amount = 0
+    values: dict[str, Any] = {}
+
+
 class Finish(Settings):
     epochs: Amount = 0
     sizes: list[Size] = []
     average: int = Field(default=10, ge=1)
     values: dict[str, Any] = {}
+    relay: Relay = Relay()
 
 
 class SearchConfig(Learning):

@@ -14,6 +14,7 @@ from espnet_dies.evolution.strategies import CMAES, STRATEGIES, Strategy
 from espnet_dies.files import read_json, write, write_json
 from espnet_dies.search import breeding, tasks
 from espnet_dies.search.experiment import Experiment
+from espnet_dies.search.finish import finish_sizes
 from espnet_dies.search.job import CURVE, LOG, RESULT, Outcome
 from espnet_dies.search.pool import WorkerDiedError
 from espnet_dies.search.progress import Display, describe
@@ -49,9 +50,16 @@ class Search:
             )
             ancestors = ancestors + children
         if self.config.finish.epochs and n:
-            finish = partial(schedule.plan_finish, n, ancestors)
-            self._generation(f"{n:05}_finish", finish, ancestors, schedule.finish_work)
+            self._finish(n, ancestors)
         self._save()
+
+    def _finish(self, last: int, ancestors: Sequence[Result]) -> None:
+        """Side by side, or as a relay in which each finalist has a record of its own."""
+        done: list[Result] = []
+        while len(done) < (count := len(finish_sizes(self.config))):
+            name = f"{last:05}_finish{len(done) or ''}"
+            plan = partial(self.schedule.plan_finish, last, ancestors, done)
+            done += self._generation(name, plan, ancestors, self.schedule.finish_work, count)
 
     def _strategy(self) -> Strategy:
         config, start = self.config, breeding.starting_point(self.experiment)
@@ -65,8 +73,8 @@ class Search:
             return True
         if number > self.config.generations:
             return False
-        finish = self.generations.get(f"{number - 1:05}_finish")
-        if self.config.time_limit and finish and finish.fitness is None:
+        finish = (g for n, g in self.generations.items() if n.startswith(f"{number - 1:05}_"))
+        if self.config.time_limit and any(leg.fitness is None for leg in finish):
             return False
         return number == 1 or self.schedule.has_time_for_generation()
 
@@ -76,11 +84,14 @@ class Search:
         plan: Callable[[], list[Individual]],
         ancestors: Sequence[Result],
         work: float,
+        among: int | None = None,
     ) -> list[Result]:
+        """`work` is that of `among` individuals, which by default are those planned."""
         started, is_new = time.monotonic(), name not in self.generations
         if is_new:
             self._record(name, Generation(individuals=plan()))
         individuals = self.generations[name].individuals
+        work *= len(individuals) / (among or len(individuals))
         if self.generations[name].fitness is None:
             for result in self._failures(individuals):  # The cause may have been mended since.
                 (self.run.folder(result.id) / RESULT).unlink()

@@ -9,6 +9,7 @@ from espnet_dies.corpus.data_dir import DataSet
 from espnet_dies.errors import UserError
 from espnet_dies.files import Tree
 from espnet_dies.inputs import DEFAULT_RATE
+from espnet_dies.search.config import Relay
 from espnet_dies.search.request import Request
 from espnet_dies.search.run_directory import FORMAT, INITIAL, RunDirectory
 from espnet_dies.trees import flatten
@@ -39,11 +40,16 @@ def make_manifest(request: Request, train: DataSet, valid: DataSet) -> Tree:
 
 
 def as_begun(request: Request, run: RunDirectory) -> Request:
-    """Some presets turn `training.refit` on, but a search of format 1 must go on without it."""
-    if not run.manifest_file.exists() or run.manifest()["format"] > 1:
-        return request
-    training = request.config.training.model_copy(update={"refit": False})
-    return replace(request, config=request.config.model_copy(update={"training": training}))
+    """Presets turn on settings that older formats lack, whose searches must go on without them."""
+    config = request.config
+    begun = run.manifest()["format"] if run.manifest_file.exists() else FORMAT
+    if begun < 2:
+        training = config.training.model_copy(update={"refit": False})
+        config = config.model_copy(update={"training": training})
+    if begun < 3:
+        finish = config.finish.model_copy(update={"relay": Relay()})
+        config = config.model_copy(update={"finish": finish})
+    return replace(request, config=config)
 
 
 def _binding(manifest: Tree) -> Tree:

@@ -44,9 +44,10 @@ def worth_keeping(
     )
     keep: set[str | None] = {point.id for front in fronts for point in pareto_front(front)}
     keep |= {INITIAL, teacher_among(config, searched)}
+    is_relay = bool(config.finish.relay.epochs)  # Then the next finalist may need this one.
     for individual in planned:
         keep.add(individual.teacher)  # `retrain` needs every past teacher.
-        if individual.kind == "original":
+        if individual.kind == "original" or (individual.kind == "finalist" and is_relay):
             keep.add(individual.id)
         if individual.id not in done:
             keep.add(individual.parent)

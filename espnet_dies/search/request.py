@@ -1,6 +1,7 @@
 """Reading a search config, its `key=value` overrides and the two ESPnet configs it names."""
 
 import json
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -73,9 +74,11 @@ def _override(tree: Tree, override: str) -> Tree:
     key, text = key_and_text(override, "generations=5")
     value = text if key in TEXT_KEYS and text != "null" else parse_yaml(text, override)
     values = {key: value}
-    if key.startswith("finish.values."):  # The rest of the key is a path, kept whole.
-        kept = (tree.get("finish") or {}).get("values") or {}
-        values = {"finish.values": kept | {key.removeprefix("finish.values."): value}}
+    if match := re.fullmatch(r"(finish(?:\.relay)?\.values)\.(.+)", key):
+        kept: Any = tree
+        for part in match[1].split("."):
+            kept = kept.get(part) or {}
+        values = {match[1]: kept | {match[2]: value}}  # The rest of the key is a path, kept whole.
     genes = tree.get("genes")
     for name, gene in genes.items() if isinstance(genes, dict) else ():
         if isinstance(gene, dict) and gene.get("path") == key.removeprefix("asr."):

@@ -18,7 +18,7 @@ from espnet_dies.settings import Decoding
 from espnet_dies.trees import merged
 from espnet_dies.validation import validate
 
-FORMAT = 2
+FORMAT = 3
 LOCK = ".dies.lock"
 DEV = "dev"
 SCORE = "score.json"
@@ -43,7 +43,7 @@ class RunDirectory:
                 f"{self.manifest_file}: has format {manifest.get('format')}, and this version "
                 f"reads formats up to {FORMAT}; upgrade espnet-dies"
             )
-        # Format 1 lacks some settings, and its searches ran as their defaults do.
+        # Older formats lack some settings, and their searches ran as their defaults do.
         defaults = SearchConfig(asr_config="").model_dump(mode="json", exclude=NOT_RECORDED)
         return manifest | {"search": merged(defaults, manifest["search"])}
 

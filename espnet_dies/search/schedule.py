@@ -6,14 +6,20 @@ from collections.abc import Sequence
 
 from espnet_dies.files import read_json, write_json
 from espnet_dies.search import tasks
-from espnet_dies.search.breeding import finalists, finish_sizes, initial_individual
+from espnet_dies.search.breeding import initial_individual
 from espnet_dies.search.config import count_of, originals
 from espnet_dies.search.experiment import Experiment
+from espnet_dies.search.finish import finalist, finish_sizes
 from espnet_dies.search.records import Individual, Result
 
 # Rough allowances, in initial epochs: a teacher, and an individual's set-up and decoding.
 TEACHER_FACTOR, OVERHEAD_EPOCHS = 1.3, 1
 SAFETY = 0.92
+# The share of a time limit that the initial individual may keep, as all that follows builds on
+# it, and that one generation may take from a finish.
+STAGE_SHARE = 0.25
+# With more of its epochs than this, a small finalist catches up without a relay.
+RELAY_BELOW = 0.5
 
 
 class Schedule:
@@ -30,14 +36,23 @@ class Schedule:
         self.child_epochs = inherited or self.initial_epochs
         self._longest_finish = count_of(config.finish.epochs, self.initial_epochs)
         self._finish_epochs, self._generation_seconds = self._longest_finish, 0.0
-        self._pace = 0.0
+        self._pace, self._is_relay = 0.0, False
         if config.time_limit:
-            usable = SAFETY * (config.time_limit - (time.monotonic() - started))
-            scale = min(max(usable, 0) / self.estimate(), 1)
-            self.initial_epochs = math.ceil(self.initial_epochs * scale) or 1
-            self.child_epochs = math.ceil(self.child_epochs * math.sqrt(scale)) or 1
-            self._finish_epochs = math.ceil(self._finish_epochs * scale)
-            self._generation_seconds = self._pace * self.generation_work
+            self._cut(max(SAFETY * (config.time_limit - (time.monotonic() - started)), 0))
+
+    def _cut(self, seconds: float) -> None:
+        scale = min(seconds / self.estimate(), 1)
+        stage = STAGE_SHARE * seconds / self._pace
+        shortened = math.ceil(max(self.initial_epochs * scale, stage)) or 1
+        self.initial_epochs = min(shortened, self.initial_epochs)
+        self.child_epochs = math.ceil(self.child_epochs * math.sqrt(scale)) or 1
+        while scale < 1 and self._finish_epochs and self.child_epochs > 1:
+            if self.generation_work <= stage:
+                break
+            self.child_epochs -= 1
+        self._finish_epochs = math.ceil(self._finish_epochs * scale)
+        self._is_relay = scale < RELAY_BELOW and bool(self._experiment.config.finish.relay.epochs)
+        self._generation_seconds = self._pace * self.generation_work
 
     @property
     def elapsed(self) -> float:
@@ -98,14 +113,25 @@ class Schedule:
         needed = self._generation_seconds + self._pace * self.finish_work
         return limit is None or self.elapsed + needed <= limit
 
-    def plan_finish(self, last: int, ancestors: Sequence[Result]) -> list[Individual]:
-        """The finalists, with the epochs that fit in the time left, found by timing each."""
-        experiment, limit = self._experiment, self._experiment.config.time_limit
-        planned = finalists(experiment, last, ancestors, self._longest_finish)
-        if limit is None:
-            return planned
-        loads = [0.0] * experiment.workers
-        for pace in experiment.executor.map(tasks.epoch_seconds, map(experiment.job, planned)):
+    def plan_finish(
+        self, last: int, ancestors: Sequence[Result], done: Sequence[Result]
+    ) -> list[Individual]:
+        """All the finalists, or a relay's next, with the epochs that fit, found by timing each."""
+        experiment, config = self._experiment, self._experiment.config
+        places = range(len(done), len(finish_sizes(config)))
+        now, later = (places[:1], places[1:]) if done or self._is_relay else (places, range(0))
+        following = count_of(config.finish.relay.epochs, self._longest_finish)
+        longest, before = (following, done[-1].id) if done else (self._longest_finish, None)
+
+        def plan(epochs: int) -> list[Individual]:
+            return [finalist(experiment, last, k, ancestors, epochs, before) for k in now]
+
+        if config.time_limit is None:
+            return plan(longest)
+        loads, jobs = [0.0] * experiment.workers, map(experiment.job, plan(longest))
+        for pace in experiment.executor.map(tasks.epoch_seconds, jobs):
             loads[loads.index(min(loads))] += pace
-        fitting = int(SAFETY * (limit - self.elapsed) / max(loads)) - 2 * OVERHEAD_EPOCHS
-        return finalists(experiment, last, ancestors, min(max(fitting, 1), self._longest_finish))
+        # In a relay, one that overruns only shortens the next, so the last alone needs a margin.
+        share = longest / (longest + len(later) * following) if later else SAFETY
+        fitting = int(share * (config.time_limit - self.elapsed) / max(loads)) - 2 * OVERHEAD_EPOCHS
+        return plan(min(max(fitting, 1), longest))

@@ -14,8 +14,9 @@ from functools import partial
 from pathlib import Path
 
 from espnet_dies.errors import counted
-from espnet_dies.search.breeding import finish_sizes, initial_individual
+from espnet_dies.search.breeding import initial_individual
 from espnet_dies.search.experiment import Experiment
+from espnet_dies.search.finish import finish_sizes
 from espnet_dies.search.job import CHECKPOINTS, RESULT
 from espnet_dies.search.progress import clock
 from espnet_dies.search.run_directory import INITIAL, RunDirectory
@@ -67,7 +68,7 @@ def _initial_key(experiment: Experiment, seed: int | None = None) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
-def _link(source: Path, target: Path) -> None:
+def link_individual(source: Path, target: Path) -> None:
     """Files are only ever replaced, never changed, so two runs can hold the same ones."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as scratch:
@@ -81,7 +82,7 @@ def _share_initial(trained: dict[str, Path], experiment: Experiment) -> None:
     own = experiment.run.folder(INITIAL)
     source = trained.setdefault(_initial_key(experiment), own)
     if not own.exists() and (source / RESULT).exists():
-        _link(source, own)
+        link_individual(source, own)
 
 
 def run_study(cells: Sequence[Cell], site: Site) -> list[RunDirectory]:

@@ -245,6 +245,7 @@ def test_a_run_of_format_1_goes_on_as_it_began(search):
         (saved, ["subset", "nbpe", "bpemode", "lm"]),
         (saved["objective"], ["metric"]),
         (saved["training"], ["refit"]),
+        (saved["finish"], ["relay"]),
         (saved["asr_config"]["frontend_conf"], ["fs"]),
     ):
         for key in keys:

@@ -213,19 +213,73 @@ def test_decoding_time_can_be_the_cost(search):
     assert run.generation("00001").fitness[0] == pytest.approx(expected)
 
 
-def test_a_time_limit_cuts_generations_and_epochs(search, monkeypatch, tmp_path):
-    def trained_epochs(_):
+@pytest.fixture
+def epoch_clock(monkeypatch, tmp_path):
+    """A clock on which an epoch takes a second."""
+
+    def trained_epochs(_=None):
         return float(sum(len(read_json(path)) for path in tmp_path.glob("exp/*/*/curve.json")))
 
-    # On this clock an epoch takes a second.
     monkeypatch.setattr(schedule.Schedule, "elapsed", property(trained_epochs))
     monkeypatch.setattr(schedule.Schedule, "note_generation", lambda *_: None)
     monkeypatch.setattr(evaluate, "epoch_seconds", lambda job: 1.0)
     monkeypatch.setattr("espnet_dies.search.machine.default_workers", lambda: 1)
-    run = search("time_limit=2m", "generations=20", "asr.max_epoch=30", "finish.epochs=100")
+    return trained_epochs
+
+
+def test_a_time_limit_cuts_generations_and_epochs(search, epoch_clock):
+    run = search("time_limit=2m", "generations=20", "asr.max_epoch=20", "finish.epochs=100")
     table = rows(run.path)
-    assert 80 < trained_epochs(None) <= 120
+    assert 80 < epoch_clock() <= 120
     assert 1 < int(table[-2]["generation"]) < 20 and "final" in table[-1]["id"]
+    assert table[0]["epochs"] == "20"  # Under a quarter of the time.
+
+
+RELAY = ("finish.sizes=[20k, 14k, 10k]", "finish.relay.epochs=50%")
+
+
+def test_a_time_limit_is_shared_between_the_stages(search, epoch_clock):
+    settings = "time_limit=2m", "asr.max_epoch=90", "finish.epochs=400", "inherit.weights=false"
+    initial, *children, large, middle, small = (
+        int(row["epochs"]) for row in rows(search(*settings, *RELAY).path)
+    )
+    assert 100 < epoch_clock() <= 120
+    assert 20 < initial <= 30 and 10 < sum(children) <= 30
+    assert large > 1.5 * middle > 15 and large > 1.5 * small > 15
+
+
+def test_in_a_relay_each_finalist_descends_from_the_last(search, monkeypatch, tmp_path):
+    settings = (*RELAY, "finish.epochs=4", "finish.values.teaching.mu=0", "generations=1")
+    settings += ("finish.relay.values.teaching.mu=0.25", "time_limit=10h")
+    unhurried = rows(search(*settings, exp="unhurried").path)[-3:]
+    assert all(row["epochs"] == "4" and "final" not in row["parent"] for row in unhurried)
+    monkeypatch.setattr(schedule, "RELAY_BELOW", 2)
+    whole = rows(search(*settings, exp="whole").path)
+    assert [(row["teacher"], row["mu"], row["epochs"]) for row in whole[-3:]] == [
+        ("", "0", "4"),
+        ("g01-final0", "0.25", "2"),
+        ("g01-final1", "0.25", "2"),
+    ]
+    assert [row["parent"] for row in whole[-2:]] == ["g01-final0", "g01-final1"]
+    with monkeypatch.context() as patch:
+        sabotage(patch, lambda name: name == "g01-final1")
+        with pytest.raises(UserError, match="g01-final1 diverged"):
+            search(*settings)
+    run = search(*settings)
+    assert rows(run.path) == whole
+    retrain(run.path, "g01-final2", tmp_path / "again")
+    weights = (load(f / "model.pth") for f in (run.folder("g01-final2"), tmp_path / "again"))
+    assert torch.equal(*(state["ctc.ctc_lo.weight"] for state in weights))
+
+
+def test_a_run_of_format_2_finishes_without_a_relay(search, monkeypatch):
+    monkeypatch.setattr(schedule, "RELAY_BELOW", 2)
+    run = search("generations=0", RELAY[0])
+    manifest = read_json(run.manifest_file)
+    del manifest["search"]["finish"]["relay"]
+    write_json(run.manifest_file, manifest | {"format": 2})
+    resumed = rows(search("generations=1", "time_limit=10h", *RELAY).path)
+    assert resumed == rows(search("generations=1", RELAY[0], exp="new").path)
 
 
 def test_only_weights_that_can_matter_are_kept(search, tmp_path):
