@@ -1,0 +1,82 @@
+"""python -m benchmarks.equal_time --data DIR --exp DIR [ARM ...] [--report CSV]
+
+The default search, its ablations and its rivals, each on one core for 15 minutes. Start the
+command once for each idle core: it takes the runs that are neither finished nor under way.
+"""
+
+import argparse
+import shutil
+from itertools import product
+from pathlib import Path
+
+from benchmarks.fronts import individuals, tables
+from benchmarks.rivals import RIVALS, run_rival
+from espnet_dies.files import write, write_json
+from espnet_dies.report.runs import read_runs
+from espnet_dies.search.experiment import Experiment
+from espnet_dies.search.request import read_request
+from espnet_dies.search.run_directory import INITIAL, RunDirectory
+from espnet_dies.search.site import Machines, Site
+from espnet_dies.search.start import run_search
+from espnet_dies.search.testing import decode_shortlist
+from espnet_dies.study.run import link_individual
+from espnet_dies.tables import csv_table, markdown_table
+
+ARMS = {
+    "default": [],
+    "no-teaching": ["mode=cma"],
+    "no-inheritance": ["inherit.weights=false"],
+    "random": ["strategy=random"],
+    **{name: overrides for name, (_, overrides) in RIVALS.items()},
+    "half-time": ["time_limit=450s"],
+}
+
+
+def _is_finished(run: RunDirectory) -> bool:
+    return run.manifest_file.exists() and run.manifest()["finished"]
+
+
+def _borrow_initial(experiment: Experiment) -> None:
+    """It is the same in every arm, so one arm trains it and the rest are charged its time."""
+    run = experiment.run
+    for other in map(RunDirectory, run.path.parent.glob(f"*-seed{experiment.config.seed}")):
+        initial = other.results().get(INITIAL)
+        if initial and initial.outcome.epochs == experiment.blueprint.asr["max_epoch"]:
+            link_individual(other.folder(INITIAL), run.folder(INITIAL))
+            write_json(run.path / "clock.json", {"seconds": initial.outcome.seconds})
+            return
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("arms", nargs="*", help=f"any of {', '.join(ARMS)}; all by default")
+    parser.add_argument("--data", type=Path, required=True, help="AN4, as run.sh prepares it")
+    parser.add_argument("--exp", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--report", type=Path, help="decode the test set, and write this CSV file")
+    options = parser.parse_args()
+    if unknown := set(options.arms) - set(ARMS):
+        parser.error(f"unknown arm {unknown.pop()}")
+    folders: dict[str, list[Path]] = {}
+    for seed, arm in product(options.seeds, options.arms or ARMS):
+        run = RunDirectory(options.exp / f"{arm}-seed{seed}")
+        folders.setdefault(arm, []).append(run.path)
+        if not (_is_finished(run) or run.is_running()):
+            shutil.rmtree(run.path, ignore_errors=True)  # A resumed run would start up twice.
+            request = read_request("search", ["time_limit=15m", *ARMS[arm], f"seed={seed}"])
+            sets = options.data / "train_nodev", options.data / "train_dev"
+            site = Site(*sets, run.path, Machines(1))
+            if arm in RIVALS:
+                run_rival(arm, request, site, _borrow_initial)
+            else:  # In half the time, the initial individual is cut short.
+                run_search(request, site, prepare=None if arm == "half-time" else _borrow_initial)
+    if options.report:
+        for path in (path for paths in folders.values() for path in paths):
+            decode_shortlist(RunDirectory(path), [options.data / "test"], Machines())
+        groups = {arm: read_runs(paths) for arm, paths in folders.items()}
+        write(options.report, csv_table(individuals(groups)))
+        print("\n\n".join(map(markdown_table, tables(groups))))
+
+
+if __name__ == "__main__":
+    main()
