@@ -28,6 +28,7 @@ ARMS = {
     "no-inheritance": ["inherit.weights=false"],
     "random": ["strategy=random"],
     **{name: overrides for name, (_, overrides) in RIVALS.items()},
+    "taught-relay": ["finish.relay.values.teaching.mu=0.2"],
     "half-time": ["time_limit=450s"],
 }
 
