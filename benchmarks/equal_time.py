@@ -1,7 +1,7 @@
 """python -m benchmarks.equal_time --data DIR --exp DIR [ARM ...] [--report CSV]
 
-The default search, its ablations and its rivals, each on one core for 15 minutes. Start the
-command once for each idle core: it takes the runs that are neither finished nor under way.
+The default search, its ablations and its rivals, each on one core for the same time. Start
+the command once for each idle core: it takes the runs that are neither finished nor under way.
 """
 
 import argparse
@@ -29,7 +29,7 @@ ARMS = {
     "random": ["strategy=random"],
     **{name: overrides for name, (_, overrides) in RIVALS.items()},
     "taught-relay": ["finish.relay.values.teaching.mu=0.2"],
-    "half-time": ["time_limit=450s"],
+    "half-time": [],
 }
 
 
@@ -54,6 +54,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="AN4, as run.sh prepares it")
     parser.add_argument("--exp", type=Path, required=True)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--minutes", type=float, default=15, help="for each run")
     parser.add_argument("--report", type=Path, help="decode the test set, and write this CSV file")
     options = parser.parse_args()
     if unknown := set(options.arms) - set(ARMS):
@@ -64,7 +65,8 @@ def main() -> None:
         folders.setdefault(arm, []).append(run.path)
         if not (_is_finished(run) or run.is_running()):
             shutil.rmtree(run.path, ignore_errors=True)  # A resumed run would start up twice.
-            request = read_request("search", ["time_limit=15m", *ARMS[arm], f"seed={seed}"])
+            limit = f"time_limit={options.minutes * (30 if arm == 'half-time' else 60):g}s"
+            request = read_request("search", [limit, *ARMS[arm], f"seed={seed}"])
             sets = options.data / "train_nodev", options.data / "train_dev"
             site = Site(*sets, run.path, Machines(1))
             if arm in RIVALS:

@@ -20,7 +20,7 @@ finish:
     average: 30
     # Short children favour a low rate, and a finalist soon outgrows its teacher.
     values: {training.inherited_rate: 1, scheduler_conf.pct_start: 0.05, teaching.mu: 0}
-    # When a time limit cuts the finish to under half, each smaller one starts from the last.
+    # When a time limit leaves one worker under half the finish, each starts from the last.
     relay: {epochs: 40%, values: {training.refit: true}}
 
 teaching: {mu: 0.2, lam: 0.3, temperature: 2, ctc: 0.5, input: augmented}

@@ -51,7 +51,9 @@ class Schedule:
                 break
             self.child_epochs -= 1
         self._finish_epochs = math.ceil(self._finish_epochs * scale)
-        self._is_relay = scale < RELAY_BELOW and bool(self._experiment.config.finish.relay.epochs)
+        # A relay would leave a second worker idle, and so cost the largest finalist its epochs.
+        may_relay = self._experiment.workers == 1 and self._experiment.config.finish.relay.epochs
+        self._is_relay = bool(may_relay) and scale < RELAY_BELOW
         self._generation_seconds = self._pace * self.generation_work
 
     @property

@@ -12,7 +12,7 @@ from espnet_dies.corpus.data_dir import read_data_dir, read_table
 from espnet_dies.errors import UserError
 from espnet_dies.files import read_json, read_yaml, write_json, write_yaml
 from espnet_dies.recipe import PRESETS
-from espnet_dies.search import exports, schedule
+from espnet_dies.search import exports, machine, schedule
 from espnet_dies.search.request import read_request
 from espnet_dies.search.retrain import retrain
 from espnet_dies.search.site import Site
@@ -223,7 +223,7 @@ def epoch_clock(monkeypatch, tmp_path):
     monkeypatch.setattr(schedule.Schedule, "elapsed", property(trained_epochs))
     monkeypatch.setattr(schedule.Schedule, "note_generation", lambda *_: None)
     monkeypatch.setattr(evaluate, "epoch_seconds", lambda job: 1.0)
-    monkeypatch.setattr("espnet_dies.search.machine.default_workers", lambda: 1)
+    monkeypatch.setattr(machine, "default_workers", lambda: 1)
     return trained_epochs
 
 
@@ -251,9 +251,13 @@ def test_a_time_limit_is_shared_between_the_stages(search, epoch_clock):
 def test_in_a_relay_each_finalist_descends_from_the_last(search, monkeypatch, tmp_path):
     settings = (*RELAY, "finish.epochs=4", "finish.values.teaching.mu=0", "generations=1")
     settings += ("finish.relay.values.teaching.mu=0.25", "time_limit=10h")
+    monkeypatch.setattr(machine, "default_workers", lambda: 1)
     unhurried = rows(search(*settings, exp="unhurried").path)[-3:]
     assert all(row["epochs"] == "4" and "final" not in row["parent"] for row in unhurried)
     monkeypatch.setattr(schedule, "RELAY_BELOW", 2)
+    monkeypatch.setattr(machine, "default_workers", lambda: 2)
+    assert rows(search(*settings, exp="two_workers").path)[-3:] == unhurried
+    monkeypatch.setattr(machine, "default_workers", lambda: 1)
     whole = rows(search(*settings, exp="whole").path)
     assert [(row["teacher"], row["mu"], row["epochs"]) for row in whole[-3:]] == [
         ("", "0", "4"),
@@ -274,6 +278,7 @@ def test_in_a_relay_each_finalist_descends_from_the_last(search, monkeypatch, tm
 
 def test_a_run_of_format_2_finishes_without_a_relay(search, monkeypatch):
     monkeypatch.setattr(schedule, "RELAY_BELOW", 2)
+    monkeypatch.setattr(machine, "default_workers", lambda: 1)
     run = search("generations=0", RELAY[0])
     manifest = read_json(run.manifest_file)
     del manifest["search"]["finish"]["relay"]
