@@ -1,4 +1,4 @@
-# The paper's experiment at a fortieth of the size, with 19 individuals a run in place of 226.
+# The paper's experiment at a fortieth of the size, with 13 individuals a run in place of 226.
 search: search_paper.yaml
 overrides:
     genes.elayers.init: 3
@@ -17,7 +17,7 @@ overrides:
     asr.optim_conf.eps: 1.0e-6
     asr.max_epoch: 15
     population: 6
-    generations: 3
+    generations: 2
 arms:
     cma: {mode: cma}
     enc: {mode: enc}
