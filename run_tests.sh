@@ -7,4 +7,6 @@ cd "$(dirname "$0")"
 . local/python.sh
 find_python "${PWD}"
 export OMP_NUM_THREADS=1
+# uv installs no bytecode, so each of the tests' many processes would compile torch and ESPnet anew.
+unset PYTHONDONTWRITEBYTECODE
 exec "${python}" -m pytest -n auto --maxprocesses 4 --dist loadfile "$@"
