@@ -137,7 +137,10 @@ def _with(job: Job, part: str, **values: Any) -> Job:
 
 
 def against_stock(work: Path, every: int) -> Table:
-    rates = {dtype: isolated(multiply_rate, dtype)[0] for dtype in ("float32", "bfloat16")}
+    from espnet_dies.asr.fast.simd import FAST_BFLOAT16
+
+    dtypes = ("float32", "bfloat16") if FAST_BFLOAT16 else ("float32",)
+    rates = {dtype: isolated(multiply_rate, dtype)[0] for dtype in dtypes}
     print(
         "Torch multiplies at", ", ".join(f"{r / 1e9:.0f} GFLOP/s in {d}" for d, r in rates.items())
     )
