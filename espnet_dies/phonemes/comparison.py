@@ -1,13 +1,11 @@
 """Training every method with every seed. A rerun does only what is missing."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor, as_completed
-from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from espnet_dies.claims import claimed
 from espnet_dies.errors import UserError, refuse
 from espnet_dies.phonemes.classifier import CLASSIFIER
 from espnet_dies.phonemes.config import Comparison
@@ -18,26 +16,13 @@ from espnet_dies.phonemes.task import build_task
 from espnet_dies.search.machine import default_workers
 from espnet_dies.search.pool import WorkerPool
 
-MARK = ".phonemes"  # Shows that the folder's RESULTS.md is ours to replace.
+LOCK = ".phonemes"
 
 log = logging.getLogger(__name__)
 
 
 def workers(count: int | None) -> Executor:
     return WorkerPool(count or default_workers(), warm=False)
-
-
-@contextmanager
-def _claimed(exp: Path) -> Iterator[None]:
-    if exp.exists() and any(exp.iterdir()) and not (exp / MARK).exists():
-        raise UserError(f"{exp}: holds other files than phoneme runs; choose an empty folder")
-    exp.mkdir(parents=True, exist_ok=True)
-    (exp / MARK).touch()
-    try:
-        with FileLock(exp / ".lock", blocking=False):
-            yield
-    except Timeout:
-        raise UserError(f"{exp}: is in use; wait, or choose another folder or --tag") from None
 
 
 def _dev_rate(result: Result) -> float:
@@ -73,7 +58,7 @@ def compare(
 ) -> str:
     """Fills `exp`, and returns the table of rates: on the test set, or else on dev."""
     folders = {"train": train, "dev": valid} | ({"test": test} if test else {})
-    with _claimed(exp):
+    with claimed(exp / LOCK, "phoneme runs"):
         with workers(nj) as executor:
             task = build_task(config, folders, executor)
             runs = [

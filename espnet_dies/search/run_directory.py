@@ -1,12 +1,11 @@
 """The files of one search. Only the process that holds the lock writes its state."""
 
-import fcntl
 import shutil
-import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from espnet_dies.claims import claimed, is_claimed
 from espnet_dies.corpus.data_dir import DataSet
 from espnet_dies.errors import UserError
 from espnet_dies.evolution.selection import choose_model
@@ -50,33 +49,11 @@ class RunDirectory:
     def decoding(self) -> Decoding:
         return Decoding(**self.manifest()["search"]["decode"])
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        ours = self.manifest_file.exists() or (self.path / LOCK).exists()
-        if not ours and self.path.exists() and any(self.path.iterdir()):
-            raise UserError(f"{self.path}: holds other files than a search; choose an empty folder")
-        self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / LOCK).open("a") as lock:
-            for patience in (0.2, None):  # `status` takes the lock for an instant.
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    if patience is None:
-                        raise UserError(
-                            f"{self.path}: another search is running there; wait for it, "
-                            "or choose another folder or --tag"
-                        ) from None
-                    time.sleep(patience)
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        return claimed(self.path / LOCK, "a search", is_ours=self.manifest_file.exists())
 
     def is_running(self) -> bool:
-        try:
-            with (self.path / LOCK).open() as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
+        return is_claimed(self.path / LOCK)
 
     def _generation_file(self, name: str) -> Path:
         return self.path / "generations" / f"{name}.json"

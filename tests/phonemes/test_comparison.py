@@ -95,7 +95,7 @@ def test_finished_work_is_never_replaced(run, tmp_path):
         run("methods.bp.rate=0.1")
     with pytest.raises(UserError, match="trained with data"):
         run(sets=("train_nodev", "test", None))
-    with FileLock(tmp_path / "exp/.lock"), pytest.raises(UserError, match="is in use"):
+    with FileLock(tmp_path / "exp/.phonemes"), pytest.raises(UserError, match="is running"):
         run()
     with pytest.raises(UserError, match="holds other files"):
         run(exp=".")

@@ -97,7 +97,7 @@ def test_another_seed_gene_or_data_is_refused_by_name(search, mini, tmp_path):
 
 def test_a_busy_foreign_or_newer_folder_is_refused(search, tmp_path):
     run = search("generations=0")
-    with run.locked(), pytest.raises(UserError, match="another search is running"):
+    with run.locked(), pytest.raises(UserError, match="another command is running"):
         search()
     write_json(run.manifest_file, run.manifest() | {"format": 99})
     with pytest.raises(UserError, match="format 99"):
