@@ -68,10 +68,7 @@ def _spread(values: Sequence[float], digits: int = 2) -> str:
 
 
 def _best_under(groups: Groups, size: int) -> Table:
-    columns = {
-        name: column(runs, lambda run: run.best(size), seed)
-        for seed, (name, runs) in enumerate(groups.items())
-    }
+    columns = {name: column(runs, lambda run: run.best(size)) for name, runs in groups.items()}
     first, sets = next(iter(columns.values())), ("dev", "test")
     rows = [
         [f"Under {size:,}", "Dev loss", "Dev CER", "Less the first", "Test CER", "Less the first"]

@@ -19,7 +19,7 @@ class Estimate:
     draws: NDArray[np.float64]
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        """Paired: estimates on the same data set draw the same speakers."""
+        """Paired: estimates on the same data set draw the same speakers and seeds."""
         return Estimate(self.value - other.value, self.draws - other.draws)
 
     def percent_of(self, other: "Estimate") -> "Estimate":
@@ -37,11 +37,11 @@ class Estimate:
         return f"{self.value:{sign}.2f} [{low:{sign}.2f}, {high:{sign}.2f}]"
 
 
-def estimate_cer(models: Sequence[Sequence[Heard]], seed: int = 0) -> Estimate:
-    """The mean over models, one a search seed, that decoded the same utterances.
+def estimate_cer(models: Sequence[Sequence[Heard]], seeds: Sequence[int] = (0,)) -> Estimate:
+    """The mean over models, one for each of the search `seeds`, that decoded the same utterances.
 
-    Speakers are resampled, or utterances if there are not two known speakers. So are the models,
-    by `seed`, which estimates from the same searches must share.
+    Speakers are resampled, or utterances if there are not two known speakers. So are the seeds,
+    and alike in all estimates that have the same ones.
     """
     by_speaker = len({heard.speaker for heard in models[0]}) > 1
     units = defaultdict(list)
@@ -53,9 +53,10 @@ def estimate_cer(models: Sequence[Sequence[Heard]], seed: int = 0) -> Estimate:
     errors = np.array([counts[:, numbers].sum(1) for numbers in units.values()])
     sizes = np.array([sum(len(models[0][n].reference) for n in unit) for unit in units.values()])
 
-    def resample(count: int, stream: int) -> NDArray[np.int64]:
+    def resample(count: int, *stream: int) -> NDArray[np.int64]:
         return np.random.default_rng(stream).multinomial(count, [1 / count] * count, DRAWS)
 
-    weights, seeds = resample(len(units), 0), resample(len(models), 1 + seed) / len(models)
-    draws = 100 * (weights @ errors * seeds).sum(1) / np.maximum(weights @ sizes, 1)
+    weights, shares = resample(len(units), 0), resample(len(seeds), 1, *sorted(seeds)) / len(seeds)
+    by_seed = weights @ errors[:, np.argsort(seeds)]
+    draws = 100 * (by_seed * shares).sum(1) / np.maximum(weights @ sizes, 1)
     return Estimate(100 * errors.sum(0).mean() / sizes.sum(), draws)

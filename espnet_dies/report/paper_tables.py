@@ -41,7 +41,7 @@ def _small(run: Run) -> Result | None:
     return run.best(SMALL_SHARE * (run.initial.outcome.params or 0)) if run.initial else None
 
 
-def column(runs: Sequence[Run], pick: Pick, seed: int = 0) -> Column | None:
+def column(runs: Sequence[Run], pick: Pick) -> Column | None:
     """None unless every seed has such a model: leaving some out would flatter the rest."""
     models = [model for run in runs if (model := pick(run))]
     if len(models) < len(runs):
@@ -51,7 +51,7 @@ def column(runs: Sequence[Run], pick: Pick, seed: int = 0) -> Column | None:
     for name, first in heard[0].items():
         sets = [one.get(name, []) for one in heard]
         if all([h.reference for h in other] == [h.reference for h in first] for other in sets):
-            cer[name] = estimate_cer(sets, seed)
+            cer[name] = estimate_cer(sets, [run.seed for run in runs])
     return Column(models, cer)
 
 
@@ -103,7 +103,7 @@ def _gene_table(initial: Column | None, columns: Mapping[str, Column | None]) ->
 
 def paper_tables(groups: Mapping[str, Sequence[Run]]) -> list[Titled]:
     initial, best, small = (
-        {name: column(runs, pick, seed) for seed, (name, runs) in enumerate(groups.items())}
+        {name: column(runs, pick) for name, runs in groups.items()}
         for pick in (_initial, _best, _small)
     )
     limit = f"under {SMALL_SHARE:.0%} of the initial size"

@@ -43,6 +43,10 @@ class Run:
         return self.best(self.manifest["max_params"])
 
     @property
+    def seed(self) -> int:
+        return int(self.manifest["search"]["seed"])
+
+    @property
     def metric(self) -> str:
         return str(self.manifest["search"]["objective"]["metric"]).upper()
 
@@ -90,7 +94,7 @@ def read_runs(paths: Sequence[Path]) -> list[Run]:
 def _group_name(group: Sequence[Run]) -> str:
     if len(group) == 1:
         return group[0].name
-    first = group[0].name.removesuffix(f"-seed{group[0].manifest['search']['seed']}")
+    first = group[0].name.removesuffix(f"-seed{group[0].seed}")
     return f"{first} ({len(group)} seeds)"
 
 

@@ -124,6 +124,17 @@ def test_intervals_resample_speakers_and_pair_differences():
     assert f"{estimate_cer([worse]) - estimate_cer([two]):+}" == "+10.00 [+10.00, +10.00]"
 
 
+def test_searches_with_the_same_seeds_are_paired_by_seed():
+    def estimate(errors):
+        texts = ["X" * count + "a" * (10 - count) for count in errors.values()]
+        return estimate_cer([[Heard("u", None, "a" * 10, text)] for text in texts], list(errors))
+
+    plain = estimate({0: 1, 1: 4, 2: 7})
+    assert f"{estimate({2: 8, 0: 2, 1: 5}) - plain:+}" == "+10.00 [+10.00, +10.00]"
+    low, high = (estimate({3: 2, 4: 5, 5: 8}) - plain).interval
+    assert low < 0 < 20 < high
+
+
 def test_text_stays_text_in_every_table_format():
     rows = [["name", "change"], [NASTY, "-1.5 [-2.0, +1.0]"]]
     assert list(csv.reader(io.StringIO(csv_table(rows))))[1] == [f"'{NASTY}", rows[1][1]]
