@@ -74,9 +74,9 @@ def main() -> None:
             else:  # In half the time, the initial individual is cut short.
                 run_search(request, site, prepare=None if arm == "half-time" else _borrow_initial)
     if options.report:
-        for path in (path for paths in folders.values() for path in paths):
-            decode_shortlist(RunDirectory(path), [options.data / "test"], Machines())
         groups = {arm: read_runs(paths) for arm, paths in folders.items()}
+        for ended in (run for runs in groups.values() for run in runs if run.chosen):
+            decode_shortlist(ended.directory, [options.data / "test"], Machines())
         write(options.report, csv_table(individuals(groups)))
         print("\n\n".join(map(markdown_table, tables(groups))))
 
