@@ -50,6 +50,7 @@ class Schedule:
             if self.generation_work <= stage:
                 break
             self.child_epochs -= 1
+            scale = min(seconds / (self._pace * self.work), 1)  # The finish gains what they lose.
         self._finish_epochs = math.ceil(self._finish_epochs * scale)
         # A relay would leave a second worker idle, and so cost the largest finalist its epochs.
         may_relay = self._experiment.workers == 1 and self._experiment.config.finish.relay.epochs

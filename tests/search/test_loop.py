@@ -248,6 +248,13 @@ def test_a_time_limit_is_shared_between_the_stages(search, epoch_clock):
     assert large > 1.5 * middle > 15 and large > 1.5 * small > 15
 
 
+def test_children_that_were_cut_short_do_not_take_the_time_of_the_finish(search, epoch_clock):
+    settings = "time_limit=2m", "asr.max_epoch=12", "finish.epochs=160", "inherit.weights=false"
+    table = rows(search(*settings, "generations=10", "population=6", *RELAY).path)
+    finish = sum(int(row["epochs"]) for row in table[-3:])
+    assert epoch_clock() <= 120 and finish > 60
+
+
 def test_in_a_relay_each_finalist_descends_from_the_last(search, monkeypatch, tmp_path):
     settings = (*RELAY, "finish.epochs=4", "finish.values.teaching.mu=0", "generations=1")
     settings += ("finish.relay.values.teaching.mu=0.25", "time_limit=10h")
