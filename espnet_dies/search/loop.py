@@ -124,8 +124,12 @@ class Search:
     def _evaluate(self, individuals: Sequence[Individual], work: float) -> None:
         experiment = self.experiment
         waiting = [individual for individual in individuals if individual.id not in self.results]
+        if not waiting:
+            return
+        # Training time grows roughly as the root of the size.
+        costs = {i.id: experiment.size_of(i.genes) ** 0.5 if i.genes else 1 for i in individuals}
         # The longest first, so that no worker is left alone with one at the end.
-        waiting.sort(key=lambda i: -experiment.size_of(i.genes) if i.genes else 0)
+        waiting.sort(key=lambda i: -costs[i.id])
         jobs = {individual.id: experiment.job(individual) for individual in waiting}
         running = {experiment.executor.submit(tasks.evaluate, jobs[i.id]): i for i in waiting}
 
@@ -147,7 +151,9 @@ class Search:
                 news = Result(individual, outcome, self.config.objective.metric)
                 self.results[individual.id] = news
                 self._save()
-            progress = work * float(np.mean([share(i.id) for i in individuals]))
+            progress = (
+                work * sum(share(n) * cost for n, cost in costs.items()) / sum(costs.values())
+            )
             self._show(individuals[0], self._work_done + progress, news)
 
     def _show(self, individual: Individual, done: float, news: Result | None) -> None:

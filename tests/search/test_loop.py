@@ -1,6 +1,7 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from support import rows
@@ -13,6 +14,7 @@ from espnet_dies.errors import UserError
 from espnet_dies.files import read_json, read_yaml, write_json, write_yaml
 from espnet_dies.recipe import PRESETS
 from espnet_dies.search import exports, machine, schedule
+from espnet_dies.search.progress import Display
 from espnet_dies.search.request import read_request
 from espnet_dies.search.retrain import retrain
 from espnet_dies.search.site import Site
@@ -281,6 +283,19 @@ def test_in_a_relay_each_finalist_descends_from_the_last(search, monkeypatch, tm
     retrain(run.path, "g01-final2", tmp_path / "again")
     weights = (load(f / "model.pth") for f in (run.folder("g01-final2"), tmp_path / "again"))
     assert torch.equal(*(state["ctc.ctc_lo.weight"] for state in weights))
+
+
+def test_a_larger_finalist_counts_for_more_of_the_progress(search, monkeypatch):
+    steps = []
+
+    def update(_, stage, done, results, news):
+        if news:
+            steps.append(done)
+
+    monkeypatch.setattr(Display, "update", update)
+    search("generations=1", "finish.sizes=[40k, 10k]")
+    large, small = np.diff(steps[-3:])
+    assert steps[-1] == pytest.approx(1) and large > 1.5 * small > 0
 
 
 def test_a_run_of_format_2_finishes_without_a_relay(search, monkeypatch):
