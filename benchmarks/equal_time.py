@@ -6,6 +6,8 @@ the command once for each idle core: it takes the runs that are neither finished
 
 import argparse
 import shutil
+from collections.abc import Collection
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -24,11 +26,13 @@ from espnet_dies.tables import csv_table, markdown_table
 
 ARMS = {
     "default": [],
-    "no-teaching": ["mode=cma"],
+    "taught-finish": ["finish.values.teaching.mu=0.2"],
     "no-inheritance": ["inherit.weights=false"],
-    "random": ["strategy=random"],
+    # These three have a generation even where the default would leave it out.
+    "with-children": ["min_epochs.child=1"],
+    "no-teaching": ["min_epochs.child=1", "mode=cma"],
+    "random": ["min_epochs.child=1", "strategy=random"],
     **{name: overrides for name, (_, overrides) in RIVALS.items()},
-    "taught-relay": ["finish.relay.values.teaching.mu=0.2"],
     "half-time": [],
 }
 
@@ -37,12 +41,12 @@ def _is_finished(run: RunDirectory) -> bool:
     return run.manifest_file.exists() and run.manifest()["finished"]
 
 
-def _borrow_initial(experiment: Experiment) -> None:
-    """It is the same in every arm, so one arm trains it and the rest are charged its time."""
+def _borrow_initial(arms: Collection[str], experiment: Experiment) -> None:
+    """It is the same in these arms, so one trains it and the rest are charged its time."""
     run = experiment.run
-    for other in map(RunDirectory, run.path.parent.glob(f"*-seed{experiment.config.seed}")):
-        initial = other.results().get(INITIAL)
-        if initial and initial.outcome.epochs == experiment.blueprint.asr["max_epoch"]:
+    for arm in arms:
+        other = RunDirectory(run.path.with_name(f"{arm}-seed{experiment.config.seed}"))
+        if initial := other.results().get(INITIAL):
             link_individual(other.folder(INITIAL), run.folder(INITIAL))
             write_json(run.path / "clock.json", {"seconds": initial.outcome.seconds})
             return
@@ -70,9 +74,10 @@ def main() -> None:
             sets = options.data / "train_nodev", options.data / "train_dev"
             site = Site(*sets, run.path, Machines(1))
             if arm in RIVALS:
-                run_rival(arm, request, site, _borrow_initial)
-            else:  # In half the time, the initial individual is cut short.
-                run_search(request, site, prepare=None if arm == "half-time" else _borrow_initial)
+                run_rival(arm, request, site, partial(_borrow_initial, RIVALS))
+            else:  # A search may cut its initial individual short, and more so in half the time.
+                alike = [] if arm == "half-time" else sorted(ARMS.keys() - {*RIVALS, "half-time"})
+                run_search(request, site, prepare=partial(_borrow_initial, alike))
     if options.report:
         groups = {arm: read_runs(paths) for arm, paths in folders.items()}
         for ended in (run for runs in groups.values() for run in runs if run.chosen):

@@ -22,6 +22,8 @@ finish:
     values: {training.inherited_rate: 1, scheduler_conf.pct_start: 0.05, teaching.mu: 0}
     # When a time limit leaves one worker under half the finish, each starts from the last.
     relay: {epochs: 40%, values: {training.refit: true}}
+# Under a time limit, shorter ones are not worth their time.
+min_epochs: {child: 3, finalist: 90}
 
 teaching: {mu: 0.2, lam: 0.3, temperature: 2, ctc: 0.5, input: augmented}
 augment: {stretch: 0.3, warp: 0.08, time_mask: 0.05, band_mask: 0.15, splice: 0.6}

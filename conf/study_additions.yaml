@@ -8,6 +8,7 @@ overrides:
     finish.sizes: [150k]
     population: 4
     time_limit: 5m
+    min_epochs.child: 1 # Several arms differ only in their children.
 arms:
     default:
     no-teaching: {mode: cma}

@@ -15,7 +15,7 @@ from espnet_dies.settings import Learning, Metric, Settings
 MAX_GENES = 1000
 MAX_PARAMS = 1_000_000_000
 # A run records these apart from the rest, or not at all.
-NOT_RECORDED = {"generations", "time_limit", "asr_config", "decode_config", "decode"}
+NOT_RECORDED = {"generations", "time_limit", "min_epochs", "asr_config", "decode_config", "decode"}
 
 # The values that each mode fixes (Section VI). Their genes leave the chromosome.
 MODES: dict[str, dict[str, float]] = {
@@ -95,6 +95,13 @@ class Finish(Settings):
     relay: Relay = Relay()
 
 
+class MinEpochs(Settings):
+    """A stage that a time limit would cut below these gives its time to the others."""
+
+    child: int = Field(default=1, ge=1)
+    finalist: int = Field(default=1, ge=1)
+
+
 class SearchConfig(Learning):
     """The defaults are the paper's method, with none of our additions."""
 
@@ -119,6 +126,7 @@ class SearchConfig(Learning):
     early_stop: EarlyStop = EarlyStop()
     finish: Finish = Finish()
     time_limit: Seconds | None = None
+    min_epochs: MinEpochs = MinEpochs()
     teacher: str | None = None
     parent: str | None = None
     subset: Amount = 0

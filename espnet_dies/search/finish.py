@@ -19,6 +19,16 @@ def finish_sizes(config: SearchConfig) -> list[int | None]:
     return [*sorted(sizes, reverse=True)] or [None]
 
 
+def _name(last: int, place: int) -> str:
+    return f"g{last:02}-final{place}"
+
+
+def places_left(config: SearchConfig, last: int, done: Sequence[Result]) -> range:
+    """The places in `finish_sizes` after those done. A finish may have left out the first."""
+    places, names = range(len(finish_sizes(config))), {result.id for result in done}
+    return places[max((k + 1 for k in places if _name(last, k) in names), default=0) :]
+
+
 def finalist(
     experiment: Experiment,
     last: int,
@@ -26,6 +36,7 @@ def finalist(
     ancestors: Sequence[Result],
     epochs: int,
     before: str | None,
+    is_relay: bool,
 ) -> Individual:
     """The best chromosome within its size, widened to use it. In a relay it follows `before`."""
     config, sizer, genome = experiment.config, experiment.sizer, experiment.blueprint.genome
@@ -47,11 +58,11 @@ def finalist(
         "best_model_criterion": [["train", "loss", "min"]],
         "keep_nbest_models": min(config.finish.average, math.ceil(epochs / 10)),
     } | config.finish.values
-    values |= config.finish.relay.values if before else {}
+    values |= config.finish.relay.values if is_relay and place else {}
     teacher = teacher_among(config, ancestors) if values.get("teaching.mu") != 0 else None
     parent = parent_among(config, ancestors, budget) if budget else best.id
     return Individual(
-        id=f"g{last:02}-final{place}",
+        id=_name(last, place),
         generation=last + 1,
         kind="finalist",
         vector=vector.tolist(),

@@ -14,7 +14,7 @@ from espnet_dies.evolution.strategies import CMAES, STRATEGIES, Strategy
 from espnet_dies.files import read_json, write, write_json
 from espnet_dies.search import breeding, tasks
 from espnet_dies.search.experiment import Experiment
-from espnet_dies.search.finish import finish_sizes
+from espnet_dies.search.finish import places_left
 from espnet_dies.search.job import CURVE, LOG, RESULT, Outcome
 from espnet_dies.search.pool import WorkerDiedError
 from espnet_dies.search.progress import Display, describe
@@ -49,16 +49,17 @@ class Search:
                 [math.inf if value is None else value for value in fitness],
             )
             ancestors = ancestors + children
-        if self.config.finish.epochs and n:
+        if self.config.finish.epochs and (n or self.config.generations):
             self._finish(n, ancestors)
         self._save()
 
     def _finish(self, last: int, ancestors: Sequence[Result]) -> None:
         """Side by side, or as a relay in which each finalist has a record of its own."""
         done: list[Result] = []
-        while len(done) < (count := len(finish_sizes(self.config))):
+        while left := places_left(self.config, last, done):
             name = f"{last:05}_finish{len(done) or ''}"
             plan = partial(self.schedule.plan_finish, last, ancestors, done)
+            count = len(done) + len(left)
             done += self._generation(name, plan, ancestors, self.schedule.finish_work, count)
 
     def _strategy(self) -> Strategy:
@@ -73,10 +74,10 @@ class Search:
             return True
         if number > self.config.generations:
             return False
-        finish = (g for n, g in self.generations.items() if n.startswith(f"{number - 1:05}_"))
+        finish = [g for n, g in self.generations.items() if n.startswith(f"{number - 1:05}_")]
         if self.config.time_limit and any(leg.fitness is None for leg in finish):
             return False
-        return number == 1 or self.schedule.has_time_for_generation()
+        return self.schedule.has_time_for_generation(is_first=number == 1 and not finish)
 
     def _generation(
         self,

@@ -1,15 +1,17 @@
 """How long a search will take, and how it is cut to a time limit."""
 
+import logging
 import math
 import time
 from collections.abc import Sequence
 
+from espnet_dies.errors import counted
 from espnet_dies.files import read_json, write_json
 from espnet_dies.search import tasks
 from espnet_dies.search.breeding import initial_individual
 from espnet_dies.search.config import count_of, originals
 from espnet_dies.search.experiment import Experiment
-from espnet_dies.search.finish import finalist, finish_sizes
+from espnet_dies.search.finish import finalist, finish_sizes, places_left
 from espnet_dies.search.records import Individual, Result
 
 # Rough allowances, in initial epochs: a teacher, and an individual's set-up and decoding.
@@ -20,6 +22,10 @@ SAFETY = 0.92
 STAGE_SHARE = 0.25
 # With more of its epochs than this, a small finalist catches up without a relay.
 RELAY_BELOW = 0.5
+# Leaving out the largest of two sizes would leave only the one that gives up most accuracy.
+FEWEST_FINALISTS = 2
+
+log = logging.getLogger(__name__)
 
 
 class Schedule:
@@ -36,11 +42,13 @@ class Schedule:
         self.child_epochs = inherited or self.initial_epochs
         self._longest_finish = count_of(config.finish.epochs, self.initial_epochs)
         self._finish_epochs, self._generation_seconds = self._longest_finish, 0.0
-        self._pace, self._is_relay = 0.0, False
+        self._pace, self._is_relay, self._breeds = 0.0, False, True
         if config.time_limit:
             self._cut(max(SAFETY * (config.time_limit - (time.monotonic() - started)), 0))
 
     def _cut(self, seconds: float) -> None:
+        config = self._experiment.config
+        fewest = min(config.min_epochs.child, self.child_epochs) if self._finish_epochs else 1
         scale = min(seconds / self.estimate(), 1)
         stage = STAGE_SHARE * seconds / self._pace
         shortened = math.ceil(max(self.initial_epochs * scale, stage)) or 1
@@ -51,9 +59,17 @@ class Schedule:
                 break
             self.child_epochs -= 1
             scale = min(seconds / (self._pace * self.work), 1)  # The finish gains what they lose.
+        if config.generations and self.child_epochs < fewest:
+            log.info(
+                "time_limit leaves each child %s, under min_epochs.child, so only the initial "
+                "individual and the finalists train. Allow more time or workers to evolve them.",
+                counted(self.child_epochs, "epoch"),
+            )
+            self._breeds = False
+            scale = min(seconds / (self._pace * self.work), 1)
         self._finish_epochs = math.ceil(self._finish_epochs * scale)
         # A relay would leave a second worker idle, and so cost the largest finalist its epochs.
-        may_relay = self._experiment.workers == 1 and self._experiment.config.finish.relay.epochs
+        may_relay = self._experiment.workers == 1 and config.finish.relay.epochs
         self._is_relay = bool(may_relay) and scale < RELAY_BELOW
         self._generation_seconds = self._pace * self.generation_work
 
@@ -96,7 +112,7 @@ class Schedule:
     def work(self) -> float:
         generations = self._experiment.config.generations
         finish = self.finish_work if generations else 0
-        return self.initial_work + generations * self.generation_work + finish
+        return self.initial_work + self._breeds * generations * self.generation_work + finish
 
     def time_an_epoch(self) -> float:
         experiment = self._experiment
@@ -111,23 +127,41 @@ class Schedule:
     def note_generation(self, seconds: float) -> None:
         self._generation_seconds = seconds
 
-    def has_time_for_generation(self) -> bool:
+    def has_time_for_generation(self, is_first: bool) -> bool:
         limit = self._experiment.config.time_limit
         needed = self._generation_seconds + self._pace * self.finish_work
-        return limit is None or self.elapsed + needed <= limit
+        return limit is None or (self._breeds and (is_first or self.elapsed + needed <= limit))
 
     def plan_finish(
         self, last: int, ancestors: Sequence[Result], done: Sequence[Result]
     ) -> list[Individual]:
-        """All the finalists, or a relay's next, with the epochs that fit, found by timing each."""
+        """The finalists, or a relay's next. The largest gives way if it would be too short."""
+        config = self._experiment.config
+        places = places_left(config, last, done)
+        planned = self._fit_finalists(last, ancestors, done, places)
+        epochs = planned[0].values["max_epoch"]
+        is_short = epochs < min(config.min_epochs.finalist, self._longest_finish)
+        if config.time_limit and is_short and not done and len(places) > FEWEST_FINALISTS:
+            log.info(
+                "time_limit leaves the largest finalist %s, under min_epochs.finalist, so its "
+                "time goes to the smaller ones.",
+                counted(epochs, "epoch"),
+            )
+            return self._fit_finalists(last, ancestors, done, places[1:])
+        return planned
+
+    def _fit_finalists(
+        self, last: int, ancestors: Sequence[Result], done: Sequence[Result], places: range
+    ) -> list[Individual]:
+        """Those that train next, with the epochs that fit, found by timing each."""
         experiment, config = self._experiment, self._experiment.config
-        places = range(len(done), len(finish_sizes(config)))
-        now, later = (places[:1], places[1:]) if done or self._is_relay else (places, range(0))
+        is_relay = bool(done) or self._is_relay
+        now, later = (places[:1], places[1:]) if is_relay else (places, range(0))
         following = count_of(config.finish.relay.epochs, self._longest_finish)
         longest, before = (following, done[-1].id) if done else (self._longest_finish, None)
 
         def plan(epochs: int) -> list[Individual]:
-            return [finalist(experiment, last, k, ancestors, epochs, before) for k in now]
+            return [finalist(experiment, last, k, ancestors, epochs, before, is_relay) for k in now]
 
         if config.time_limit is None:
             return plan(longest)

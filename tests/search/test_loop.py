@@ -257,6 +257,51 @@ def test_children_that_were_cut_short_do_not_take_the_time_of_the_finish(search,
     assert epoch_clock() <= 120 and finish > 60
 
 
+SHORT = ("time_limit=2m", "asr.max_epoch=24", "finish.epochs=400", "inherit.epochs=6", *RELAY)
+
+
+def test_children_too_short_to_learn_give_their_time_to_the_finish(search, epoch_clock):
+    settings = *SHORT, "population=8", "min_epochs.child=3"
+    run = search(*settings)
+    table = rows(run.path)
+    assert [row["id"] for row in table] == ["g00-00", "g00-final0", "g00-final1", "g00-final2"]
+    assert 105 < epoch_clock() <= 120
+    assert "min_epochs.child" in (run.path / "search.log").read_text()
+    assert rows(search(*settings, "min_epochs.child=1").path) == table  # Its time is spent.
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_largest_finalist_too_short_gives_its_time_to_the_rest(
+    search, epoch_clock, monkeypatch, workers
+):
+    monkeypatch.setattr(machine, "default_workers", lambda: workers)
+    settings = *SHORT, "time_limit=1m", "generations=1", "finish.relay.values.teaching.mu=0.25"
+    with monkeypatch.context() as patch:
+        sabotage(patch, lambda name: "final" in name and (workers == 2 or name == "g01-final2"))
+        with pytest.raises(UserError, match="g01-final2 diverged"):
+            search(*settings, "min_epochs.finalist=90")
+    middle, small = (row for row in rows(search(*settings).path) if "final" in row["id"])
+    assert (middle["id"], small["id"]) == ("g01-final1", "g01-final2")
+    assert (small["parent"] == "g01-final1") == (middle["mu"] == "0.25") == (workers == 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "finalists"),
+    [
+        (["finish.sizes=[20k, 10k]", "finish.epochs=400", "time_limit=30s"], 2),
+        (["finish.epochs=4", "time_limit=10h"], 3),
+        (["finish.epochs=0", "time_limit=5s"], 0),
+    ],
+)
+def test_min_epochs_spares_what_was_asked_to_be_short_or_has_no_stand_in(
+    search, epoch_clock, settings, finalists
+):
+    limits = "min_epochs.finalist=90", f"min_epochs.child={1 if finalists == 2 else 9}"
+    results = search(*RELAY, "generations=1", *limits, *settings).results()
+    kinds = [result.individual.kind for result in results.values()]
+    assert (kinds.count("child"), kinds.count("finalist")) == (3, finalists)
+
+
 def test_in_a_relay_each_finalist_descends_from_the_last(search, monkeypatch, tmp_path):
     settings = (*RELAY, "finish.epochs=4", "finish.values.teaching.mu=0", "generations=1")
     settings += ("finish.relay.values.teaching.mu=0.25", "time_limit=10h")
